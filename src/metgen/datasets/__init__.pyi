@@ -1,0 +1,4 @@
+from ._hallmark import hallmark as hallmark
+from ._kegg import kegg as kegg
+from ._simulated import simulated as simulated
+from ._xena import tcga_met500 as tcga_met500
