@@ -1,0 +1,108 @@
+"""Gene identifiers: Ensembl ids, symbols, and symbols that a spreadsheet turned into dates."""
+
+import re
+from collections.abc import Iterable, Mapping
+from os import PathLike
+
+import pandas as pd
+
+from metgen._utils import listing
+
+from ._ledger import Ledger
+from ._vocabulary import squash
+
+GeneTable = str | PathLike[str] | pd.DataFrame
+
+ENSEMBL = re.compile(r"(ENS[A-Z]*G)[R\d](\d{10})(?:\.\d+)?(?:_\d+)?(?:_PAR_Y)?(?:\|.*)?")
+SYMBOL_COLUMNS = ("symbol", "genesymbol", "hugosymbol", "hgncsymbol", "genename", "externalgenename", "gene")
+LENGTH_COLUMNS = ("length", "genelength", "exoniclength", "exonlength", "effectivelength", "efflength")
+
+# HGNC renamed the symbols that read as dates, so studies of different ages disagree on them.
+RENAMED = {
+    **{f"SEPT{n}": f"SEPTIN{n}" for n in (*range(1, 13), 14)},
+    **{f"MARCH{n}": f"MARCHF{n}" for n in range(1, 12)},
+    **{"MARC1": "MTARC1", "MARC2": "MTARC2", "DEC1": "DELEC1", "SEP15": "SELENOF"},
+}
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
+_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*"
+_DATES = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        rf"(?P<day>\d\d?)[-./ ]+{_MONTH}(?:-\d+)?",
+        rf"{_MONTH}[-/ ](?P<day>\d\d?)",
+        r"\d{4}-(?P<month>0[1-9]|1[0-2])-(?P<day>\d\d)(?:[ T][\d:]+)?",
+        r"\d\d?[./]\d\d?[./]\d{2,4}",  # the order of day and month is unknown
+    )
+]
+
+
+def mostly_ensembl(names: Iterable[str]) -> bool:
+    """Whether more than half of the names are Ensembl gene ids."""
+    hits = [ENSEMBL.fullmatch(name) is not None for name in names]
+    return 2 * sum(hits) > len(hits)
+
+
+def gene_key(name: str) -> str | None:
+    """The name under which studies are matched; `None` for a date that could be several genes, or none."""
+    if found := ENSEMBL.fullmatch(name):
+        return f"{found[1]}0{found[2]}"  # Y-chromosome twins (ENSGR, _PAR_Y) become their X-linked gene
+    if date := _as_date(name):
+        if not date.groupdict():
+            return None
+        month = _MONTHS[int(date["month"]) - 1] if date["month"].isdigit() else date["month"].lower()
+        genes = [new for old, new in RENAMED.items() if re.fullmatch(rf"{month.upper()}\D*{int(date['day'])}", old)]
+        return genes[0] if len(genes) == 1 else None
+    symbol = re.sub(r"\|\d+$", "", name)  # legacy TCGA writes TP53|7157
+    return RENAMED.get(symbol, symbol)
+
+
+def _as_date(name: str) -> re.Match[str] | None:
+    return next((found for pattern in _DATES if (found := pattern.fullmatch(name))), None)
+
+
+def identify(names: pd.Index, symbols: Mapping[str, str], study: str, ledger: Ledger) -> pd.DataFrame:
+    """Each gene's own `key`, and the `gene` that it counts toward (missing if it has to go).
+
+    With no `symbols` to look them up in, Ensembl ids stand for themselves.
+    """
+    keys = [gene_key(name) for name in names]
+    genes = [symbols.get(key) if symbols and key and ENSEMBL.fullmatch(key) else key for key in keys]
+    table = pd.DataFrame({"key": keys, "gene": genes}, index=names, dtype=object)
+    ledger.drop(study, "gene", names[table["key"].isna()], "a spreadsheet date that does not name one gene")
+    ledger.drop(study, "gene", names[table["key"].notna() & table["gene"].isna()], "no symbol for the id")
+    if restored := [name for name, key in zip(names, keys, strict=True) if key and _as_date(name)]:
+        ledger.note(f"{study}: restored the symbols that a spreadsheet had turned into dates: {listing(restored)}.")
+    return table
+
+
+def gene_table(source: GeneTable, option: str) -> pd.DataFrame:
+    """The `id`, `symbol` and `length` of a probemap, a table of lengths or a `var`; missing where it has none."""
+    if isinstance(source, pd.DataFrame):
+        table = source.reset_index(drop=isinstance(source.index, pd.RangeIndex), allow_duplicates=True)
+    else:
+        try:
+            table = pd.read_csv(source, sep=None, engine="python", dtype=str, encoding="utf-8-sig")
+        except (ValueError, EOFError) as error:
+            raise ValueError(f"{source}: cannot read `{option}` ({error}). Give a table with one header row.") from None
+    columns = {squash(name): column.astype("string").str.strip() for name, column in table.items()}
+    ids = next((name for name, column in columns.items() if mostly_ensembl(column.dropna().head(50))), None)
+    length = next((name for name in LENGTH_COLUMNS if name in columns), None)
+    names = [*SYMBOL_COLUMNS, *([] if ids else list(columns)[:1])]
+    symbol = next((name for name in names if name in columns and name not in (ids, length)), None)
+    missing = pd.Series(pd.NA, index=table.index, dtype="string")
+    found = pd.DataFrame({"id": columns.get(ids or "?", missing), "symbol": columns.get(symbol or "?", missing)})
+    found = found.replace("", pd.NA).astype(object)
+    found["length"] = pd.to_numeric(columns.get(length or "?", missing), errors="coerce").astype(float)
+    return found
+
+
+def symbols_by_id(table: pd.DataFrame) -> dict[str, str]:
+    """The symbol's key for each Ensembl id of a :func:`gene_table`; the first row for an id wins."""
+    pairs = table[["id", "symbol"]].dropna().to_numpy()[::-1]
+    return {key: gene for id_, symbol in pairs if (key := gene_key(id_)) and (gene := gene_key(symbol))}
+
+
+def lengths_by_key(table: pd.DataFrame) -> pd.Series:
+    """The lengths of a :func:`gene_table` by id and by symbol; a symbol with several ids takes their median."""
+    long = table[table["length"] > 0].melt("length", value_name="name").dropna()
+    return long["length"].groupby(long["name"].map(gene_key)).median()

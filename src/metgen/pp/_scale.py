@@ -1,0 +1,139 @@
+"""One scale for a cohort's studies and for later queries."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
+
+from metgen._labels import ROLES
+from metgen._utils import listing
+
+from ._genes import gene_key, gene_table, identify, lengths_by_key, mostly_ensembl, symbols_by_id
+from ._ledger import Ledger, count
+from ._values import Matrix, pool, to_log
+
+UNITS = ("counts", "fpkm", "tpm")
+
+
+def unit_of(study: AnnData, name: str) -> str:
+    """The unit under a study's log2(x + 1)."""
+    unit = study.uns.get("unit") or {"tpm": "tpm", "cpm": "counts"}.get(study.uns.get("scale", {}).get("unit"))
+    if unit not in UNITS:
+        raise ValueError(
+            f"{name} has no unit. Read it with `mg.io.read_expression`, or, if X is log2(x + 1), "
+            f"set uns['unit'] to one of {listing(UNITS)}."
+        )
+    return unit
+
+
+def weigh(genes: pd.DataFrame, lengths: pd.Series, study: str, ledger: Ledger) -> pd.DataFrame:
+    """Give counted genes the `weight` that makes them rates; those of unknown length have to go."""
+    length = genes["key"].map(lengths).astype(float).fillna(genes["gene"].map(lengths).astype(float))
+    ledger.drop(study, "gene", genes.index[genes["gene"].notna() & length.isna()], "no length")
+    return genes.assign(weight=1000 / length, gene=genes["gene"].where(length.notna()))
+
+
+def per_million(study: AnnData, genes: pd.DataFrame, shared: pd.Index, name: str, ledger: Ledger) -> Matrix:
+    """A study's linear values on the `shared` genes, each sample adding up to a million."""
+    target = shared.get_indexer(genes["gene"])
+    ledger.drop(name, "gene", genes.index[genes["gene"].notna() & (target < 0)], "not among the shared genes")
+    if len(twins := shared[np.bincount(target[target >= 0]) > 1]):
+        ledger.note(f"{name}: summed the several ids of {count(len(twins), 'gene')}: {listing(twins)}.")
+    x = pool(study.X, target, genes["weight"].to_numpy() if "weight" in genes else None, logged=True)
+    totals = x.sum(axis=1, dtype=np.float64)
+    if (bad := ~np.isfinite(totals) | (totals <= 0) | (x.min(axis=1) < 0)).any():
+        raise ValueError(
+            f"{name}: {listing(study.obs_names[bad])} must have finite, non-negative values on the shared genes, "
+            "not all zero. Check that X is log2(x + 1), or `exclude` these samples."
+        )
+    x *= (1e6 / totals)[:, None]
+    return x
+
+
+def describe(
+    x: Matrix, roles: pd.Series, genes: pd.Index, unit: str, symbols: Mapping[str, str], lengths: pd.Series
+) -> dict[str, Any]:
+    """The `uns["scale"]` of a cohort whose linear values are `x`."""
+    shared = {gene_key(gene) for gene in genes}
+    symbols = {id_: gene for id_, gene in symbols.items() if gene in shared}
+    lengths = lengths[lengths.index.isin([*shared, *symbols])]
+    means = {role: x.mean(axis=0, dtype=np.float64, where=(roles == role).to_numpy()[:, None]) for role in set(roles)}
+    return {
+        "unit": unit,
+        "genes": genes.to_numpy(dtype=str),
+        "ids": np.array(list(symbols), dtype=str),
+        "symbols": np.array(list(symbols.values()), dtype=str),
+        "length_keys": lengths.index.to_numpy(dtype=str),
+        "lengths": lengths.to_numpy(dtype=float),
+    } | {f"mean_{role}": means[role].astype(np.float32) for role in sorted(means)}
+
+
+def rescale(study: AnnData, like: AnnData | Mapping[str, Any]) -> AnnData:
+    """Put a later study on a cohort's genes and scale.
+
+    Genes that the study lacks stay absent. So that they do not inflate the rest, a sample adds up not to a million but
+    to what its genes hold, on average, in the cohort's samples of the same role (of all roles, if it has none).
+
+    Parameters
+    ----------
+    study
+        What :func:`~metgen.io.read_expression` returned.
+    like
+        A cohort from :func:`assemble`, or its `uns["scale"]`.
+
+    Returns
+    -------
+    A new AnnData with the study's `obs`, and
+
+    `X`
+        log2(x + 1) in the cohort's unit, on those of the cohort's shared genes that the study has.
+    `uns["scale"]`, `uns["log1p"]`
+        As in the cohort.
+    `uns["assembly"]`
+        What was dropped; see :func:`assemble`.
+    """
+    scale = like.uns.get("scale", {}) if isinstance(like, AnnData) else like
+    if "genes" not in scale:
+        raise ValueError("The cohort has no uns['scale'] to follow. Build it with `mg.pp.assemble`.")
+    name, ledger = study.uns.get("name", "The query"), Ledger()
+    ledger.extend(study.uns.get("assembly"))
+    names = pd.Index(list(map(str, scale["genes"])))
+    shared = pd.Index([gene_key(gene) for gene in names])
+    own = gene_table(study.var, "var")
+    symbols = (
+        {} if mostly_ensembl(names) else symbols_by_id(own) | dict(zip(scale["ids"], scale["symbols"], strict=True))
+    )
+    genes = identify(study.var_names, symbols, name, ledger)
+
+    counted = unit_of(study, name) == "counts"
+    if scale["unit"] == "cpm" and not counted:
+        raise ValueError(f"{name} is not in counts, as the cohort is. Assemble the cohort with `gene_lengths`.")
+    if scale["unit"] == "tpm" and counted:
+        lengths = (
+            pd.Series(scale["lengths"], index=scale["length_keys"]) if len(scale["lengths"]) else lengths_by_key(own)
+        )
+        if lengths.empty:
+            raise ValueError(f"{name} is in counts and the cohort in TPM. Assemble the cohort with `gene_lengths`.")
+        genes = weigh(genes, lengths, name, ledger)
+
+    present = shared.isin(genes["gene"])
+    if not present.any():
+        raise ValueError(
+            f"{name} has none of the cohort's genes ({listing(study.var_names, 2)} against {listing(names, 2)}). "
+            "Use the same kind of id, or assemble the cohort with a `probemap`."
+        )
+    x = per_million(study, genes, shared[present], name, ledger)
+    if not present.all():
+        ledger.note(f"{name} lacks {count((~present).sum(), 'shared gene')}: {listing(names[~present])}.")
+        x *= _expected_share(scale, present, study.obs)[:, None]
+    uns = {"log1p": {"base": 2}, "scale": dict(scale), "assembly": ledger.to_uns()}
+    return AnnData(to_log(x), obs=study.obs.copy(), var=pd.DataFrame(index=names[present]), uns=uns)
+
+
+def _expected_share(scale: Mapping[str, Any], present: NDArray[np.bool_], obs: pd.DataFrame) -> NDArray[np.float64]:
+    shares = {role: np.asarray(scale[key])[present].sum() / 1e6 for role in ROLES if (key := f"mean_{role}") in scale}
+    overall = np.mean(list(shares.values()))
+    return np.array([shares.get(role, overall) for role in obs.get("role", [None] * len(obs))])
