@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from .._utils import require_unique
+from metgen._utils import require_unique
 
 
 def read_gmt(path: str | PathLike[str]) -> pd.DataFrame:
