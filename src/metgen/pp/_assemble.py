@@ -1,6 +1,5 @@
 """One cohort from many studies."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -101,8 +100,10 @@ def _name(studies: Sequence[AnnData] | Mapping[str, AnnData]) -> dict[str, AnnDa
     if isinstance(studies, Mapping):
         return dict(studies)
     names = [study.uns.get("name", "study") for study in studies]
-    uses = Counter(names)
-    return {name if uses[name] == 1 else f"{name} ({i + 1})": studies[i] for i, name in enumerate(names)}
+    names = [
+        f"{name} ({names[: i + 1].count(name)})" if names.count(name) > 1 else name for i, name in enumerate(names)
+    ]
+    return dict(zip(names, studies, strict=True))
 
 
 def _annotate(
@@ -137,6 +138,8 @@ def _merge_obs(
         require_unique(study.obs_names, f"samples in {name}", "Rename or remove them.")
         obs = unify_labels(study.obs.reindex(columns=pd.Index(LABELS).union(study.obs.columns, sort=False)), labels)
         check_labels(obs, name)
+        if "scale" not in study.uns:  # a sheet's own subtypes are molecular ones
+            obs = obs.rename(columns={"subtype": "subtype_original"})
         given = obs["study"] if "study" in obs and not names_given else [None] * len(obs)
         obs["study"] = [name if pd.isna(study) else str(study) for study in given]
         if (unknown := obs["patient"].isna()).any():

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from os import PathLike
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -11,7 +12,7 @@ from metgen._utils import listing
 from ._ledger import Ledger
 from ._vocabulary import squash
 
-GeneTable = str | PathLike[str] | pd.DataFrame
+GeneTable: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 ENSEMBL = re.compile(r"(ENS[A-Z]*G)[R\d](\d{10})(?:\.\d+)?(?:_\d+)?(?:_PAR_Y)?(?:\|.*)?")
 SYMBOL_COLUMNS = ("symbol", "genesymbol", "hugosymbol", "hgncsymbol", "genename", "externalgenename", "gene")
