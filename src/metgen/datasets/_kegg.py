@@ -1,0 +1,28 @@
+"""The KEGG gene sets, which may be downloaded but not shipped."""
+
+import pandas as pd
+
+from metgen.io._gmt import read_gmt
+
+from ._download import fetch
+
+URL = "https://data.broadinstitute.org/gsea-msigdb/msigdb/release/2026.1.Hs/c2.cp.kegg_legacy.v2026.1.Hs.symbols.gmt"
+
+
+def kegg(*, url: str = URL, timeout: float = 60) -> pd.DataFrame:
+    """MSigDB's 186 legacy KEGG gene sets, by human gene symbol. Downloaded once, then cached.
+
+    The sets are © Kanehisa Laboratories: see MSigDB's licence terms before any commercial use.
+
+    Parameters
+    ----------
+    url
+        Where the GMT file is. Read a local copy with :func:`~metgen.io.read_gmt`.
+    timeout
+        Seconds to wait for a silent server.
+
+    Returns
+    -------
+    A decoupler net: one row for each set (`source`) and gene (`target`).
+    """
+    return read_gmt(fetch(url, timeout=timeout))
