@@ -1,6 +1,5 @@
 """Gene sets in GMT format."""
 
-import csv
 from os import PathLike
 from pathlib import Path
 
@@ -26,8 +25,8 @@ def read_gmt(path: str | PathLike[str]) -> pd.DataFrame:
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8 text. Save it as an uncompressed UTF-8 GMT file.") from error
     names, pairs = [], []
-    for number, row in enumerate(csv.reader(lines, delimiter="\t"), start=1):
-        cells = [cell.strip() for cell in row]
+    for number, line in enumerate(lines, start=1):
+        cells = [cell.strip().strip('"') for cell in line.split("\t")]
         if not any(cells) or cells[0].startswith("#"):
             continue
         genes = [gene for gene in dict.fromkeys(cells[2:]) if gene]

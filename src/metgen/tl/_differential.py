@@ -136,7 +136,7 @@ def _test(
     """Test the patients of a group against the others."""
     if (bad := ~np.isfinite(values).all()).any():
         raise ValueError(f"Missing or infinite values in {listing(values.columns[bad])}. Drop or fill them.")
-    if (empty := ~values.any(axis=1)).any() and values.shape[1] > 1:
+    if (empty := ~values.any(axis=1)).any() and values.shape[1] >= 10:  # a few genes may well all be zero
         raise ValueError(f"All-zero samples: {listing(values.index[empty])}. Remove them.")
     # Rounding in the means must not make a constant feature differ between groups.
     values = values * (values.max() > values.min())

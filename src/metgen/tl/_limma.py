@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import optimize, special, stats
+from scipy import linalg, optimize, special, stats
 
 
 def moderated_t(y: NDArray[np.float64], design: NDArray[np.float64]) -> pd.DataFrame:
@@ -21,7 +21,7 @@ def moderated_t(y: NDArray[np.float64], design: NDArray[np.float64]) -> pd.DataF
         )
     if design.shape[1] > 1 and np.linalg.matrix_rank(scaled[:, 1:]) == rank:
         raise ValueError("The covariates determine the groups, so their effects cannot be told apart. Drop them.")
-    inverse = np.linalg.pinv(scaled, rtol=None)
+    inverse = linalg.pinv(scaled)
     coefficients = inverse @ y
     df = len(design) - rank
     variances = ((y - scaled @ coefficients) ** 2).sum(axis=0) / df

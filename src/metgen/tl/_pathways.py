@@ -85,7 +85,8 @@ def score_pathways(
         columns = columns[np.argsort(adata.var_names[columns].to_numpy(str))]
     genes = adata.var_names[columns]
     net = _usable_sets(hallmark() if net is None else net, genes, tmin, min_overlap)
-    if run.name == "gsva" and len(whole := (sizes := net["source"].value_counts()).index[sizes == len(genes)]):
+    sizes = net["source"].value_counts()
+    if run.name == "gsva" and len(whole := sizes.index[sizes == len(genes)]):
         raise ValueError(f"Sets {listing(whole)} hold every gene, and GSVA needs others. Score the whole table.")
 
     data = [_Columns(x, columns), adata.obs_names, genes] if run is gsva else adata.to_df(layer).iloc[:, columns]
@@ -105,24 +106,25 @@ def _usable_sets(net: pd.DataFrame, genes: pd.Index, tmin: int, min_overlap: flo
     """The rows of `net` that can be scored, each once."""
     if not isinstance(net, pd.DataFrame) or not {"source", "target"} <= set(net.columns):
         raise ValueError("`net` must be a table with columns 'source' and 'target'. Read one with mg.io.read_gmt.")
-    net = net.dropna(subset=["source", "target"]).astype({"source": str, "target": str})
-    targets = net["target"].unique()
-    found = net[net["target"].isin(genes)].drop_duplicates(["source", "target"])
-    sizes = found["source"].value_counts()
-    kept = sizes.index[sizes >= tmin]
-    n_shared = found["target"].nunique()
+    # As categories, names are hashed once here and not again at each step.
+    net = net.dropna(subset=["source", "target"])
+    net = net.assign(**{key: net[key].astype(str).astype("category") for key in ("source", "target")})
+    targets = net["target"].cat.categories
+    shared = targets.isin(genes)
+    found = net[shared[net["target"].cat.codes]].drop_duplicates(["source", "target"])
+    sizes = found["source"].value_counts(sort=False)
+    kept, n_shared = sizes.index[sizes >= max(tmin, 1)], shared.sum()
     if kept.empty or n_shared < min_overlap * min(len(targets), len(genes)):
         raise ValueError(
             f"Too little overlap: {n_shared} of the sets' {len(targets)} genes ({listing(targets, 3)}) are among the "
             f"data's {len(genes)} usable genes ({listing(genes, 3)}), and {len(kept)} sets reach tmin={tmin}. "
             "Use the same kind of gene names on both sides, or lower `tmin` or `min_overlap`."
         )
-    if len(dropped := pd.Index(net["source"].unique()).difference(kept)):
+    if len(dropped := sizes.index.difference(kept)):
         logger.warning(
             "Dropped %d sets with fewer than %d genes in the data: %s.", len(dropped), tmin, listing(dropped)
         )
-        return found[found["source"].isin(kept)]
-    return found
+    return found[found["source"].isin(kept)]
 
 
 @dataclass
