@@ -39,6 +39,7 @@ def labels(adata):
         SHEET,
         "\ufeffSamples of 2024\n\n" + SHEET.replace(",", " ; ") + ";;;;\n",
         SHEET.upper(),
+        SHEET.replace("COLO,colon", "ＣＯＬＯ,Colon."),
         SHEET.removeprefix("sample,"),
         SHEET.replace("sample,role,cancer_type,tissue,patient", "Sample ID,Sample Type,Disease,Biopsy site,Case"),
         SHEET.replace("primary,COLO", "Primary Tumor,coad").replace("normal,", "Solid Tissue Normal,READ"),

@@ -57,6 +57,11 @@ def test_counts_are_divided_by_each_ids_length(tmp_path):
     assert_shares(mg.pp.assemble(studies), [[10, 5, 20 + 10], [1, 2, 3]])
 
 
+def test_lengths_by_id_reach_symbols_through_the_probemap():
+    tables = {"probemap": ANNOTATION[["id", "symbol"]], "gene_lengths": ANNOTATION[["id", "length"]]}
+    assert_shares(mg.pp.assemble([study("x", "AB", [10, 10], "counts")], **tables), [2, 1])
+
+
 def test_counts_alone_need_no_lengths():
     cohort = mg.pp.assemble([study("x", "AB", [10, 30], "counts")])
     assert_shares(cohort, [1, 3])
@@ -116,6 +121,7 @@ def test_sample_names_shared_by_studies():
     [
         (study("y", "AB", [1, 2], "counts"), {}, "needs `gene_lengths`"),
         (study("y", "AB", [1, 2], "counts"), {"gene_lengths": ANNOTATION.rename(columns={"length": "end"})}, "spans"),
+        (study("y", "AB", [1, 2], "counts"), {"gene_lengths": ANNOTATION.assign(length="1,500")}, "not a number"),
         (study("y", IDS[:2], [1, 2]), {}, "give a `probemap`"),
         (study("y", "CD", [1, 2]), {}, "share no genes"),
         (study("y", "AB", [1, 2], None), {}, "y has no unit"),

@@ -22,7 +22,8 @@ def fetch(url: str, *, sha256: str | None = None, timeout: float) -> Path:
                     pass
 
     cache = os.environ.get("METGEN_CACHE") or pooch.os_cache("metgen")
-    errors = (ValueError, *ARCHIVE_ERRORS)  # a wrong hash is a ValueError, and requests' errors are OSErrors
+    # A wrong hash is a ValueError, and requests' errors are OSErrors.
+    errors: tuple[type[Exception], ...] = (ValueError, *ARCHIVE_ERRORS)
     try:
         return Path(pooch.retrieve(url, sha256, path=cache, downloader=download_whole))
     except errors as error:

@@ -83,7 +83,7 @@ def find_layout(path: Path, head: list[Line], decimal: str | None) -> Layout:
     if not names or not values:
         raise ValueError(
             f"{path}: found no column of {'numbers' if names else 'gene names'} under {listing(header, 3)}. "
-            "Give a table of names and numbers, separated by tabs, commas or semicolons."
+            "Separate the cells by tabs, commas or semicolons; in a workbook, put the table on the first worksheet."
         )
     if unnamed := [i + 1 for i in values if not header[i]]:
         raise ValueError(

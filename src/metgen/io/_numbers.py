@@ -35,8 +35,11 @@ def read_numbers(path: Path, lines: Iterable[Line], layout: Layout) -> tuple[pd.
         parts += [future.result() for future in pending]
     text = pa.concat_tables([names for names, _ in parts])
     cells = [[cell.strip() for cell in column.to_pylist()] for column in text.columns]
-    names = pd.DataFrame(cells, index=[layout.header[i] for i in layout.names], dtype=object).T
-    return names, np.concatenate([values for _, values in parts], axis=1)
+    names = pd.DataFrame(np.array(cells, dtype=object).T, columns=[layout.header[i] for i in layout.names])
+    x = np.concatenate([values for _, values in parts], axis=1)
+    parts.clear()
+    pa.default_memory_pool().release_unused()  # or the blocks would count on top of any later copy
+    return names, x
 
 
 def _blocks(path: Path, lines: Iterable[Line], width: int) -> Iterator[list[Line]]:

@@ -3,30 +3,27 @@
 import csv
 import datetime
 import io
+import logging
 import lzma
 import zlib
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import openpyxl
 from isal import isal_zlib
 from xopen import xopen
 
+logger = logging.getLogger(__name__)
+
 # TOIL, the largest table in use, has 60,498 x 19,131 = 1.16 billion values.
 MAX_SIDE = 200_000
 MAX_VALUES = 1_500_000_000
 _MAX_LINE = 64 * MAX_SIDE
 
-ARCHIVE_ERRORS: tuple[type[Exception], ...] = (
-    EOFError,
-    OSError,
-    BadZipFile,
-    isal_zlib.error,
-    zlib.error,
-    lzma.LZMAError,
-)
+ARCHIVE_ERRORS: tuple[Any, ...] = (EOFError, OSError, BadZipFile, isal_zlib.error, zlib.error, lzma.LZMAError)
 
 Line = tuple[int, str]
 
@@ -69,10 +66,16 @@ def _text(path: Path, encoding: str) -> Generator[str, None, None]:
 
 def _worksheet(path: Path) -> Generator[str, None, None]:
     with path.open("rb") as file:
-        for row in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets[0].values:
+        first, *others = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
+        if others:
+            logger.warning("%s has several worksheets; only the first, %r, is read.", path, first.title)
+        width = first.max_column or 0
+        first.reset_dimensions()  # some programs record a wrong size, which would cut the table
+        for row in first.values:
+            width = max(width, len(row))
             line = io.StringIO()
             cells = (cell.date() if isinstance(cell, datetime.datetime) else cell for cell in row)
-            csv.writer(line, delimiter="\t", lineterminator="\n").writerow(cells)
+            csv.writer(line, delimiter="\t", lineterminator="\n").writerow([*cells, *[None] * (width - len(row))])
             yield line.getvalue()
 
 

@@ -116,17 +116,24 @@ def _annotate(
     if probemap is not None:
         tables.insert(0, gene_table(probemap, "probemap"))
         if not symbols_by_id(tables[0]):
-            raise ValueError("`probemap` needs a column of Ensembl gene ids and one named 'gene' or 'symbol'.")
+            raise ValueError(
+                "`probemap` needs a column of Ensembl gene ids and one named 'gene' or 'symbol' in its first row."
+            )
     if gene_lengths is not None:
         table = gene_table(gene_lengths, "gene_lengths")
         if (lengths := lengths_by_key(table)).empty:
-            raise ValueError("`gene_lengths` needs a 'length' column of exonic lengths; a probemap's spans are not.")
+            raise ValueError(
+                "`gene_lengths` needs a header in its first row, with a column of gene ids or symbols and one named "
+                "'length'. A probemap's spans are not exonic lengths."
+            )
         if len(by_id) < len(named):
             tables.append(table)
     annotation = pd.concat(tables, ignore_index=True)
     symbols = symbols_by_id(annotation)
     if not symbols and 0 < len(by_id) < len(named):
         raise ValueError(f"{listing(by_id)} has Ensembl ids and other studies have symbols: give a `probemap`.")
+    if symbols and not lengths.empty:  # lengths given by id alone also serve a study in symbols
+        lengths = lengths.combine_first(lengths.groupby(symbols).median())
     return annotation if by_id else annotation[:0], symbols, lengths
 
 

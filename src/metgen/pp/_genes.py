@@ -1,5 +1,6 @@
 """Gene identifiers: Ensembl ids, symbols, and symbols that a spreadsheet turned into dates."""
 
+import csv
 import re
 from collections.abc import Iterable, Mapping
 from os import PathLike
@@ -83,7 +84,7 @@ def gene_table(source: GeneTable, option: str) -> pd.DataFrame:
     else:
         try:
             table = pd.read_csv(source, sep=None, engine="python", dtype=str, encoding="utf-8-sig")
-        except (ValueError, EOFError) as error:
+        except (ValueError, EOFError, csv.Error) as error:
             raise ValueError(f"{source}: cannot read `{option}` ({error}). Give a table with one header row.") from None
     columns = {squash(name): column.astype("string").str.strip() for name, column in table.items()}
     ids = next((name for name, column in columns.items() if mostly_ensembl(column.dropna().head(50))), None)
@@ -93,7 +94,10 @@ def gene_table(source: GeneTable, option: str) -> pd.DataFrame:
     missing = pd.Series(pd.NA, index=table.index, dtype="string")
     found = pd.DataFrame({"id": columns.get(ids or "?", missing), "symbol": columns.get(symbol or "?", missing)})
     found = found.replace("", pd.NA).astype(object)
-    found["length"] = pd.to_numeric(columns.get(length or "?", missing), errors="coerce").astype(float)
+    try:
+        found["length"] = pd.to_numeric(columns.get(length or "?", missing)).astype(float)
+    except ValueError as error:
+        raise ValueError(f"A length in `{option}` is not a number ({error}). Give plain numbers of bases.") from None
     return found
 
 

@@ -48,7 +48,7 @@ def tidy(value: object) -> str | None:
     """A label as text with single spaces, or `None` if it stands for a missing one."""
     if isinstance(value, float) and value.is_integer():  # ids in a numeric column with gaps
         value = int(value)
-    text = " ".join(unicodedata.normalize("NFC", str(value)).split())
+    text = " ".join(unicodedata.normalize("NFKC", str(value)).split())
     return None if text.casefold() in _UNKNOWN else text
 
 
@@ -58,14 +58,14 @@ def as_role(label: str) -> str:
 
 
 def _as_cancer(label: str) -> str:
-    code = label.upper().removeprefix("TCGA-")
+    code = label.upper().removeprefix("TCGA-").rstrip(".")
     return _CANCERS.get(code, code)
 
 
 _SPELLINGS: dict[str, Callable[[str], str]] = {
     "role": as_role,
     "cancer_type": _as_cancer,
-    "tissue": lambda label: label.lower().replace("_", " "),
+    "tissue": lambda label: label.lower().replace("_", " ").rstrip("."),
     "patient": str,
 }
 
@@ -89,7 +89,7 @@ def unify_labels(obs: pd.DataFrame, maps: LabelMaps | None = None) -> pd.DataFra
 
 
 def _fold(label: object) -> str:
-    return " ".join(str(label).replace("_", " ").split()).casefold()
+    return (tidy(label) or str(label)).replace("_", " ").strip().casefold()
 
 
 def check_labels(obs: pd.DataFrame, source: str) -> None:
