@@ -6,6 +6,8 @@ import matplotlib
 import pytest
 from hypothesis import settings
 
+import metgen as mg
+
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, max_examples=15, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -23,3 +25,27 @@ def real_data():
 @pytest.fixture
 def real_cohort(real_data):
     return ad.read_h5ad(real_data / "real_cohort.h5ad")
+
+
+@pytest.fixture(scope="session")
+def cohort():
+    """A small simulated cohort. Shared, like the models below: copy before changing."""
+    return mg.datasets.simulated()
+
+
+def trained(adata, *, recipe="default", **options):
+    adata = adata.copy()
+    mg.MetGen.setup_anndata(adata)
+    model = mg.MetGen(adata, recipe=recipe, vae_kwargs={"n_hidden": 128})
+    model.train(rng=0, enable_progress_bar=False, **options)
+    return model
+
+
+@pytest.fixture(scope="session")
+def model(cohort):
+    return trained(cohort)
+
+
+@pytest.fixture(scope="session")
+def paper_model(cohort):
+    return trained(cohort, recipe="paper", max_epochs=6, vae_kwargs={"max_epochs": 40, "plan_kwargs": {"lr": 3e-3}})

@@ -1,3 +1,10 @@
+from ._components import cluster_pathways as cluster_pathways
+from ._components import component_clustermap as component_clustermap
+from ._embeddings import tsne_codes as tsne_codes
+from ._embeddings import tsne_generated as tsne_generated
+from ._evaluation import evaluation as evaluation
+from ._evaluation import history as history
+from ._heatmap import source_heatmap as source_heatmap
 from ._pathways import pathway_bars as pathway_bars
 from ._pathways import pathway_heatmap as pathway_heatmap
 from ._pathways import volcano as volcano

@@ -1,2 +1,10 @@
+from ._classify import augmentation_test as augmentation_test
+from ._classify import classifier_tests as classifier_tests
+from ._components import cluster_components as cluster_components
+from ._contrast import contrast as contrast
+from ._cross_validate import cross_validate as cross_validate
 from ._differential import differential as differential
+from ._evaluate import evaluate as evaluate
 from ._pathways import score_pathways as score_pathways
+from ._studies import masking_study as masking_study
+from ._studies import muting_study as muting_study

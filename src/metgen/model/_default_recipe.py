@@ -1,0 +1,178 @@
+"""Training the default recipe."""
+
+import logging
+import math
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+import torch
+from scvi import REGISTRY_KEYS
+from torch import Tensor
+
+from metgen._utils import listing
+from metgen.model._estimates import Estimates, kinship, patient_weights
+from metgen.model._stages import PaperRecipe, fit_vae, source_pools, tensor, triplets
+from metgen.module import dilute
+from metgen.train import PairBatches
+
+logger = logging.getLogger(__name__)
+
+_N_ANCHORS = 512
+_MAX_TARGETS = 512
+_RESIDUAL_PRIOR = 20  # patients' worth of other subtypes' residuals
+_PRIMARY_SHARE = 0.5  # of a subtype's residuals, where its primaries are many
+
+
+class DefaultRecipe(PaperRecipe):
+    """Trains the default generator.
+
+    While the networks train, the closed-form estimates come from the training patients alone.
+    Afterwards they are made again with the validation patients, who are too few to spare.
+    """
+
+    defaults: dict[str, Any] = {"max_epochs": 10, "early_stopping_patience": 3}
+    plan: dict[str, Any] = {"lr": 1e-3, "decay": 0.02, "amsgrad": True}
+
+    def __init__(self, model: Any, x: Tensor, train: pd.DataFrame, validation: pd.DataFrame) -> None:
+        super().__init__(model, x, train, validation)
+        self.estimate(train)
+
+    def estimate(self, samples: pd.DataFrame) -> None:
+        """Make the closed-form estimates from `samples`, and hand them to the module."""
+        self.estimates = Estimates(self.x, samples, self.shape, len(self.module.anchor.batch_effect))
+        self.estimates.store(self.module.anchor)
+
+    def pairs(self, samples: pd.DataFrame, grid: Tensor, **options: Any) -> PairBatches:
+        """Source pairs for each subtype of `grid`."""
+        pools = source_pools(samples, self.train, self.shape)
+        return PairBatches(self.resident, *pools, {"cancer": grid[:, 0], "tissue": grid[:, 1]}, **options)
+
+    @torch.no_grad()
+    def anchors(self, samples: pd.DataFrame, n: int) -> Tensor:
+        """About `n` anchors, with their primaries' whole deviation, so that the codes have room for drift."""
+        n_pairs = max(2, n // len(self.estimates.grid))
+        (batch,) = self.pairs(samples, self.estimates.grid, n_pairs=n_pairs, n_sources=n_pairs, max_subtypes=n // 2)
+        anchor = self.module.anchor
+        anchor.heritability.fill_(1)
+        anchor.pull.zero_()
+        x = self.module.shifted_anchors(batch).cpu()
+        self.estimates.store(anchor)
+        return x
+
+    def metastases(self, samples: pd.DataFrame) -> Tensor:
+        """The expression of all metastases among `samples`, as if in the first batch."""
+        return self.estimates.corrected(samples[samples["role"] == "metastasis"])
+
+    def fit_vae(self, **options: Any) -> None:
+        """The first stage, on metastases and anchors."""
+        parts = self.metastases(self.train), self.anchors(self.train, _N_ANCHORS)
+        train, weight = torch.cat(parts), torch.cat([torch.full([len(part)], 0.5 / len(part)) for part in parts])
+        self.module.vae.initialize(train.to(self.model.device), weight.to(self.model.device))
+        validation = self.metastases(self.validation)
+        if len(validation):
+            validation = torch.cat([validation, self.anchors(self.validation, _N_ANCHORS // 8)])
+        defaults = {"max_epochs": 10, "batch_size": 256, "plan_kwargs": {"lr": 1e-3}, "early_stopping_patience": 3}
+        with torch.enable_grad():
+            fit_vae(self.model, train, validation, **defaults | options)
+
+    def encode_change(self, change: Tensor) -> Tensor:
+        """How a change of expression moves a code."""
+        centre = self.module.vae.scaler.centre.cpu()
+        return self.encode(centre + change) - self.encode(centre[None])
+
+    def spread(self) -> Tensor:
+        """Each subtype's spread, in the units of the codes."""
+        return self.estimates.spread / self.module.vae.scaler.unit.cpu()
+
+    def targets(self, samples: pd.DataFrame) -> tuple[Tensor, Tensor]:
+        """Residual codes in units of their subtype's spread, and how much each counts for each subtype.
+
+        They are those of real metastases, and the deviations of each cancer type's primaries, along which tumours drift.
+        """
+        fitted, real, grid = self.estimates, samples[samples["learned"]], self.estimates.grid
+        subtype = tuple(tensor(real[["cancer", "tissue"]]).T)
+        residuals, weight = fitted.residuals, fitted.residual_weight
+        if samples is self.validation:
+            residuals, weight = fitted.changes(real)[1] - fitted.shift[subtype], patient_weights(real)
+        codes = [self.encode_change(residuals) / self.spread()[subtype][:, None]]
+        weights = [kinship(grid, real, weight, prior=_RESIDUAL_PRIOR, cancer=3, site=1)]
+        for cancer, rows in enumerate(source_pools(samples, self.train, self.shape)[0]):
+            rows = rows[torch.randperm(len(rows))[: _MAX_TARGETS // 4]]
+            size = fitted.variation[cancer].sqrt() / self.module.vae.scaler.unit.cpu()
+            codes.append(self.encode_change(self.x[rows] - fitted.tumour[cancer]) / size)
+            n = len(fitted.primaries[cancer]) - 1
+            odds = _PRIMARY_SHARE / (1 - _PRIMARY_SHARE) * n / (n + _RESIDUAL_PRIOR) + 1e-6
+            weights.append((grid[:, :1] == cancer).expand(-1, len(rows)) * odds / len(rows))
+        joined = torch.cat(weights, 1)
+        return torch.cat(codes), joined / joined.sum(1, keepdim=True)
+
+    def initialize(self) -> None:
+        """Prepare the generator's first training."""
+        self.module.encoder.scaler.fit(self.x, tensor(self.train.index[self.train["role"] != "metastasis"]))
+        residuals, weights = self.targets(self.train)
+        self.module.initialize(residuals, weights.mean(0))
+
+    def centres(self) -> Tensor:
+        """For each subtype and purity quantile, the code of its mean sources' anchor."""
+        fitted = self.estimates
+        return torch.stack(
+            [
+                self.encode(dilute(fitted.tumour[c], fitted.host[t], fitted.purity[c, t, :, None]) + fitted.shift[c, t])
+                for c, t in fitted.grid.tolist()
+            ]
+        )
+
+    def batches(self, samples: pd.DataFrame, batch_size: int | None) -> PairBatches:
+        """An epoch over every combination of a cancer type and a tissue, with real patients or without."""
+        grid, real = self.estimates.grid, samples[samples["learned"]]
+        residuals, weights = self.targets(samples)
+        subtypes = triplets(grid, real, positive=0, negative=1)
+        subtypes |= {"kinship": weights, "spread": self.spread().flatten(), "centre": self.centres()}
+        n_subtypes = min(len(grid), 24)
+        n_pairs = max(2, math.ceil(batch_size / n_subtypes)) if batch_size else 8
+        batches = self.pairs(samples, grid, n_steps=8, n_pairs=n_pairs, n_sources=n_pairs, max_subtypes=n_subtypes)
+        targets = {"codes": self.encode(self.estimates.corrected(real)), "residuals": residuals}
+        return replace(batches, subtypes=subtypes, targets=targets, noise_shape=(4, self.module.vae.n_latent))
+
+    def fit_generator(self, **options: Any) -> None:
+        """The second stage; then the estimates from all patients, and the noise that gives each subtype its spread."""
+        super().fit_generator(**options)
+        samples = pd.concat([self.train, self.validation]).sort_index()
+        self.estimate(samples)
+        self.calibrate(samples)
+        design = self.model._design
+        design.confounded_batches = [design.batches[i] for i in self.estimates.confounded]
+        if design.confounded_batches:
+            logger.warning(
+                "No subtype links batches %s to %r, so their effect cannot be told from biology and is left alone.",
+                listing(design.confounded_batches),
+                design.batches[0],
+            )
+
+    @torch.no_grad()
+    def calibrate(self, samples: pd.DataFrame) -> None:
+        """Scale each subtype's noise so that, with what the sources bring, its variance is that of real patients."""
+        module, grid, spread = self.module, self.estimates.grid, self.spread().to(self.model.device)
+        (batch,) = self.pairs(samples, grid, n_pairs=48, n_sources=48, max_subtypes=len(grid))
+        codes = torch.cat([module.encoder(part) for part in batch[REGISTRY_KEYS.X_KEY].split(64)])
+        gain = torch.ones_like(spread)
+        for i, (cancer, tissue) in enumerate(grid.tolist()):
+            one = batch | {key: batch[key][i : i + 1] for key in ("cancer", "tissue", "primary", "normal", "quantile")}
+            purity = module.anchor.purity[cancer, tissue, one["quantile"][0], None]
+            means = (mean.to(purity.device) for mean in (self.estimates.tumour[cancer], self.estimates.host[tissue]))
+            mixed = module.mixer(codes[one["primary"][0]], codes[one["normal"][0]])
+            steady, random = module.correction(
+                mixed[:, None], torch.randn(len(mixed), 8, len(module.directions)).to(mixed)
+            )
+            change = torch.nn.functional.pad(steady[:, 0], (0, module.vae.n_components - steady.shape[-1]))
+            x = module.vae.scaler.displace(
+                module.shifted_anchors(one) - dilute(*means, purity), change * spread[cancer, tissue]
+            )
+            brought = x.var(0).sum() / self.estimates.spread[cancer, tissue].item() ** 2
+            gain[cancer, tissue] = (
+                (1 - brought).clamp_min(0.1) / random.square().sum(-1).mean().clamp_min(1e-6)
+            ).sqrt()
+        for buffer, values in ((module.spread, spread), (module.gain, gain)):
+            buffer.fill_(values.mean())  # for a muted cancer type or tissue
+            buffer[:-1, -1], buffer[-1, :-1], buffer[:-1, :-1] = values.mean(1), values.mean(0), values

@@ -1,0 +1,79 @@
+"""Where generated samples go: into memory, or chunk by chunk into a file."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import psutil
+import zarr
+from anndata import AnnData
+from joblib import effective_n_jobs
+from tqdm.auto import tqdm
+
+from metgen._files import staged
+from metgen.model._generation import Job
+
+CODES = "X_metvae"
+_LABEL_BYTES = 600  # for each sample, at the peak of building obs
+
+
+def check_room(n_samples: int, n_values: int, out: Path | None) -> None:
+    """Refuse, before any work, a request that cannot fit."""
+    size, memory = 4 * n_samples * n_values, psutil.virtual_memory().available
+    request = f"{n_samples:,} samples take {size / 1e9:,.1f} GB"
+    if out is None:
+        if size + n_samples * _LABEL_BYTES > memory:
+            raise ValueError(
+                f"{request}, and {memory / 1e9:.1f} GB of memory is free. Stream them to disk with out='generated.h5ad'."
+            )
+        return
+    if out.suffix not in (".h5ad", ".zarr"):
+        raise ValueError(f"out={str(out)!r} has an unknown format. End it in .h5ad or .zarr.")
+    if size > (disk := shutil.disk_usage(next(filter(Path.exists, out.absolute().parents))).free):
+        raise ValueError(f"{request}, and {disk / 1e9:.1f} GB of disk is free. Ask for fewer, or choose another disk.")
+    if n_samples * _LABEL_BYTES > memory:
+        raise ValueError(f"The labels of {n_samples:,} samples do not fit in memory. Generate them in several files.")
+
+
+def fill(frame: AnnData, job: Job, chunk_size: int, n_jobs: int | None) -> AnnData:
+    """Give `frame`, which has all but the values, the job's expression and codes."""
+    if effective_n_jobs(n_jobs) == 1:
+        x, z = job.run()
+    else:
+        x, z = (np.empty((len(job), n), dtype=np.float32) for n in (frame.n_vars, job.module.vae.n_latent))
+        for rows, x[rows], z[rows] in job.chunks(chunk_size, n_jobs):  # noqa: B020
+            pass
+    return AnnData(x, obs=frame.obs, var=frame.var, uns=frame.uns, obsm={CODES: z})
+
+
+def stream(frame: AnnData, job: Job, chunk_size: int, n_jobs: int | None, out: Path, overwrite: bool) -> None:
+    """Write `frame` and the job's expression and codes to `out`, holding one chunk at a time."""
+
+    def write(create: Any) -> None:
+        shapes = {"X": frame.shape, f"obsm/{CODES}": (len(job), job.module.vae.n_latent)}
+        arrays = [create(name, shape) for name, shape in shapes.items()]
+        for array in arrays:
+            array.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
+        with tqdm(total=len(job), desc="Generating", unit=" samples", delay=2) as progress:
+            for rows, *results in job.chunks(chunk_size, n_jobs):
+                for array, values in zip(arrays, results, strict=True):
+                    array[rows] = values
+                progress.update(rows.stop - rows.start)
+
+    with staged(out.parent, [out.name], overwrite=overwrite) as folder:
+        path = folder / out.name
+        if out.suffix == ".h5ad":
+            frame.write_h5ad(path)
+            with h5py.File(path, "r+") as file:
+                write(lambda name, shape: file.create_dataset(name, shape, "float32"))
+        else:
+            frame.write_zarr(path)
+            group = zarr.open_group(path, mode="r+", use_consolidated=False)
+            write(
+                lambda name, shape: group.create_array(
+                    name, shape=shape, dtype="float32", chunks=(128, shape[1]), compressors=None, overwrite=True
+                ),
+            )
+            zarr.consolidate_metadata(path)

@@ -1,0 +1,66 @@
+"""Maps between log2 expression and what a network reads."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+class MinMaxScaler(nn.Module):
+    """Puts each gene's training range on [0, 1]."""
+
+    low: Tensor
+    span: Tensor
+
+    def __init__(self, n_genes: int) -> None:
+        super().__init__()
+        self.register_buffer("low", torch.zeros(n_genes))
+        self.register_buffer("span", torch.ones(n_genes))
+
+    def fit(self, x: Tensor, rows: Tensor) -> None:
+        """Take the range from `rows` of `x`, without copying them all."""
+        extremes = torch.cat([torch.stack([b.amin(0), b.amax(0)]) for b in (x[part] for part in rows.split(512))])
+        self.low.copy_(extremes.amin(0))
+        self.span.copy_(extremes.amax(0) - extremes.amin(0))
+
+    def forward(self, x: Tensor) -> Tensor:
+        # The floor keeps a gene that was silent in training from dominating a new sample
+        return (x - self.low).div_(self.span.clamp_min(0.5))
+
+    def inverse(self, scaled: Tensor) -> Tensor:
+        """Back to log2 expression."""
+        return torch.addcmul(self.low, scaled, self.span.clamp_min(0.5))
+
+
+class Subspace(nn.Module):
+    """Projects on the leading principal components, in units that give the first 100 about unit variance."""
+
+    centre: Tensor
+    axes: Tensor
+    unit: Tensor
+
+    def __init__(self, n_genes: int, n_components: int) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(n_genes))
+        self.register_buffer("axes", torch.zeros(n_components, n_genes))
+        self.register_buffer("unit", torch.ones(()))
+
+    def fit(self, x: Tensor, weight: Tensor) -> Tensor:
+        """Find the components of `x`, whose weights sum to 1, and return their variances."""
+        centre = weight @ x
+        _, singular, axes = torch.svd_lowrank((x - centre).mul_(weight.sqrt()[:, None]), q=len(self.axes), niter=2)
+        missing = len(self.axes) - len(singular)
+        self.centre.copy_(centre)
+        self.axes.copy_(F.pad(axes.T, (0, 0, 0, missing)))
+        self.unit.copy_((singular.norm() / 10).clamp_min(1e-6))
+        return F.pad(singular / self.unit, (0, missing)).square()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x @ self.axes.T - self.axes @ self.centre) / self.unit
+
+    def inverse(self, scores: Tensor) -> Tensor:
+        """Back to log2 expression."""
+        return self.displace(self.centre, scores)
+
+    def displace(self, x: Tensor, change: Tensor) -> Tensor:
+        """Move `x` within the subspace, keeping all of it that lies outside."""
+        return torch.addmm(x, change * self.unit, self.axes)
