@@ -8,8 +8,10 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from numpy.typing import NDArray
 
 from metgen._utils import listing
+from metgen.tl._differential import COLUMNS, strength
 
 from ._utils import axes, finish
 
@@ -65,22 +67,18 @@ def pathway_heatmap(
     values = scores[list(pathways)].to_numpy()[order].T
 
     ax = axes(ax, (9, 2 + 0.2 * len(values)))
-    limit = np.abs(values).max()
-    # Smoothing the image would blend neighbouring sets.
-    image = ax.imshow(values, aspect="auto", cmap="RdBu_r", vmin=-limit, vmax=limit, interpolation="nearest")
+    draw_heatmap(ax, values, plain(key))
     sizes = groups.value_counts().to_numpy()
     edges = sizes.cumsum() - 0.5
     for edge in edges[:-1]:
         ax.axvline(edge, color="black", linewidth=0.8)
-    ax.set_xticks(edges - sizes / 2, groups.categories, rotation=45, ha="right", rotation_mode="anchor")
-    ax.set_yticks(range(len(values)), _labels(pathways), fontsize="small")
-    ax.grid(False)
-    ax.figure.colorbar(image, ax=ax, label=key, shrink=0.6)
+    ax.set_xticks(edges - sizes / 2, [*map(plain, groups.categories)], rotation=45, ha="right", rotation_mode="anchor")
+    ax.set_yticks(range(len(values)), set_names(pathways), fontsize="small")
     return finish(ax, show)
 
 
 def volcano(
-    result: pd.DataFrame,
+    result: pd.DataFrame | AnnData,
     *,
     group: str | None = None,
     n_top: int = 10,
@@ -93,7 +91,7 @@ def volcano(
     Parameters
     ----------
     result
-        A table from :func:`~metgen.tl.differential` or :func:`~metgen.tl.contrast`.
+        A table from :func:`~metgen.tl.differential` or :func:`~metgen.tl.contrast`, or a study.
     group
         The group to draw, if the table has several.
     n_top
@@ -126,13 +124,13 @@ def volcano(
         ax.annotate(str(number), point, xytext=(3, 1), textcoords="offset points", fontsize="x-small")
     if len(top):
         marks = [Line2D([], [], color=colour, marker="o", markersize=4, linestyle="") for colour in top["colour"]]
-        names = [f"{number}  {name}" for number, name in enumerate(_labels(top["name"]), start=1)]
+        names = [f"{number}  {name}" for number, name in enumerate(set_names(top["name"]), start=1)]
         ax.legend(marks, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
     return finish(ax, show)
 
 
 def pathway_bars(
-    result: pd.DataFrame,
+    result: pd.DataFrame | AnnData,
     *,
     group: str | None = None,
     n_top: int = 20,
@@ -140,12 +138,12 @@ def pathway_bars(
     ax: Axes | None = None,
     show: bool | None = None,
 ) -> Axes | None:
-    """Draw the mean changes of the strongest features, with or without p-values.
+    """Draw the mean changes of the strongest features, and their intervals if the table has them.
 
     Parameters
     ----------
     result
-        A table from :func:`~metgen.tl.differential` or :func:`~metgen.tl.contrast`.
+        A table from :func:`~metgen.tl.differential` or :func:`~metgen.tl.contrast`, or a study.
     group
         The group to draw, if the table has several.
     n_top
@@ -165,8 +163,11 @@ def pathway_bars(
     top = table.head(n_top).sort_values("meanchange")
     ax = axes(ax, (7.5, 1.2 + 0.22 * len(top)))
     ax.barh(range(len(top)), top["meanchange"], color=top["colour"].tolist())
-    ax.set_yticks(range(len(top)), _labels(top["name"]), fontsize="small")
+    if "ci_low" in top:
+        ax.hlines(range(len(top)), top["ci_low"], top["ci_high"], color="black", linewidth=1)
+    ax.set_yticks(range(len(top)), set_names(top["name"]), fontsize="small")
     ax.axvline(0, color="black", linewidth=0.5)
+    ax.use_sticky_edges = False
     ax.margins(y=0.01)
     ax.set(xlabel="mean change", title=title)
     if (top["colour"] == _NEITHER).any():
@@ -174,24 +175,47 @@ def pathway_bars(
     return finish(ax, show)
 
 
-def _comparison(result: pd.DataFrame, group: str | None, alpha: float) -> tuple[pd.DataFrame, str]:
+def draw_heatmap(ax: Axes, values: NDArray, label: str, limit: float | None = None) -> None:
+    """Draw a matrix in colours that are white at zero, and their bar."""
+    limit = limit or np.nanmax(np.abs(values)) or 1
+    # Smoothing the image would blend neighbouring rows.
+    image = ax.imshow(values, aspect="auto", cmap="RdBu_r", vmin=-limit, vmax=limit, interpolation="nearest")
+    ax.grid(False)
+    ax.figure.colorbar(image, ax=ax, label=label, shrink=0.6)
+
+
+def results(result: pd.DataFrame | AnnData) -> pd.DataFrame:
+    """A table of comparisons, or a study's, with the `strength` of each row."""
+    table = result.uns.get("pathways", pd.DataFrame()) if isinstance(result, AnnData) else result
+    if absent := [column for column in COLUMNS if column not in table and column != "pval"]:
+        raise KeyError(
+            f"No columns {listing(absent)}. "
+            "Give a result of mg.tl.differential, contrast, muting_study or masking_study."
+        )
+    return table.assign(strength=strength(table))
+
+
+def _comparison(result: pd.DataFrame | AnnData, group: str | None, alpha: float) -> tuple[pd.DataFrame, str]:
     """One group's rows, strongest first and coloured, and their title."""
-    if absent := {"group", "reference", "name", "stat", "meanchange", "padj"} - set(result.columns):
-        raise KeyError(f"No columns {listing(sorted(absent))}. Give a result of mg.tl.differential or mg.tl.contrast.")
+    result = results(result)
     groups = result["group"].astype(str)
     table = result if group is None else result[groups == str(group)]
     if table["group"].nunique() != 1:
         raise ValueError(f"Set `group` to one of {listing(groups.unique(), 20)}.")
     table = table.assign(
-        strength=table["stat" if table["stat"].notna().any() else "meanchange"].abs(),
         colour=np.select([table["padj"] >= alpha, table["meanchange"] > 0], [_NEITHER, _UP], _DOWN),
     ).sort_values(["padj", "strength"], ascending=[True, False])
     note = "" if table["padj"].notna().any() else "\n(no p-values)"
-    return table, f"{table['group'].iloc[0]} against {table['reference'].iloc[0]}{note}"
+    return table, plain(f"{table['group'].iloc[0]} against {table['reference'].iloc[0]}{note}")
 
 
-def _labels(names: Iterable[object]) -> list[str]:
+def plain(label: object) -> str:
+    """A label that matplotlib will not read as mathematics."""
+    return str(label).replace("$", r"\$")
+
+
+def set_names(names: Iterable[object]) -> list[str]:
     """Names without the prefix of their collection, if all are Hallmark's."""
-    texts = [str(name) for name in names]
+    texts = [plain(name) for name in names]
     prefix = "HALLMARK_" if all(text.startswith("HALLMARK_") for text in texts) else ""
     return [text.removeprefix(prefix) for text in texts]

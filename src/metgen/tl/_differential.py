@@ -18,6 +18,7 @@ from ._replicates import learned_difference, patient_means, replicates
 
 logger = logging.getLogger(__name__)
 
+COLUMNS = ["group", "reference", "name", "stat", "meanchange", "pval", "padj"]
 _METHODS = ("t-test", "limma", "wilcoxon", "t-test_overestim_var")
 
 
@@ -98,16 +99,24 @@ def differential(
                 column,
             )
             table["pval"] = np.nan
-        tables.append(ranked(table, group, name))
+        tables.append(ranked(table[COLUMNS[2:-1]], group, name))
     return pd.concat(tables, ignore_index=True).astype(dict.fromkeys(["group", "reference", "name"], "category"))
 
 
 def ranked(table: pd.DataFrame, group: str, reference: str) -> pd.DataFrame:
-    """One comparison in `rankby_group`'s columns, strongest first, from `name`, `stat`, `meanchange` and `pval`."""
+    """One comparison in `rankby_group`'s columns, strongest first, from `name`, `stat`, `meanchange` and `pval`.
+
+    Any other columns follow those.
+    """
     padj = np.nan if table["pval"].isna().all() else stats.false_discovery_control(table["pval"])
-    table = table.assign(group=group, reference=reference, padj=padj, strength=-table["stat"].abs())
-    table = table.astype({"name": str}).sort_values(["pval", "strength", "name"], ignore_index=True)
-    return table[["group", "reference", "name", "stat", "meanchange", "pval", "padj"]]
+    table = table.assign(group=group, reference=reference, padj=padj).astype({"name": str})
+    order = table.assign(strength=-strength(table)).sort_values(["pval", "strength", "name"]).index
+    return table.loc[order, [*COLUMNS, *table.columns.drop(COLUMNS)]].reset_index(drop=True)
+
+
+def strength(table: pd.DataFrame) -> pd.Series:
+    """What ranks features where p-values do not: the size of `stat` or, without one, of `meanchange`."""
+    return table["stat"].fillna(table["meanchange"]).abs()
 
 
 def _sides(labels: NDArray[np.str_], reference: Hashable | list[Hashable], groupby: str) -> tuple[list[str], list[str]]:

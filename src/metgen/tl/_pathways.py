@@ -95,6 +95,12 @@ def score_pathways(
             adata.obsm[f"{prefix}_{run.name}"] = table.set_axis(adata.obs_names)
 
 
+def pathway_scores(adata: AnnData, net: pd.DataFrame | None, **kwargs: Any) -> pd.DataFrame:
+    """Run :func:`score_pathways`, and return the scores that it wrote."""
+    score_pathways(adata, net, **kwargs)
+    return adata.obsm[f"score_{_resolve(kwargs.get('method', 'gsva')).name}"]
+
+
 def _resolve(method: str | Callable[..., Any]) -> Any:
     found = (gsva if method == "gsva" else getattr(dc.mt, method, None)) if isinstance(method, str) else method
     if not isinstance(found, type(gsva)):

@@ -1,0 +1,196 @@
+"""Run as a script, with METGEN_TEST_DATA set, this prints the null rates of docs/pathways.md."""
+
+import os
+from functools import partial
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse, stats
+
+import metgen as mg
+
+LIVER = ["HALLMARK_BILE_ACID_METABOLISM", "HALLMARK_XENOBIOTIC_METABOLISM", "HALLMARK_COAGULATION"]
+UNCERTAINTY = ["stat", "pval", "padj", "ci_low", "ci_high"]
+
+
+def contrast(adata, *args, setup=None, **kwargs):
+    """Through an untrained model, indexed by pathway."""
+    adata = adata.copy()
+    mg.MetGen.setup_anndata(adata, **setup or {})
+    model = mg.MetGen(adata, n_latent=4, vae_kwargs={"n_hidden": 8})
+    return mg.tl.contrast(model, *args, **kwargs).set_index("name")
+
+
+def rows(adata, role, **labels):
+    return np.flatnonzero(np.all([adata.obs[key] == value for key, value in (labels | {"role": role}).items()], axis=0))
+
+
+def subset(adata, *parts):
+    adata = adata[np.concatenate(parts)].copy()
+    adata.obs = adata.obs[["role", "cancer_type", "tissue", "patient"]].astype(object)
+    return adata
+
+
+def two_sites(adata, cancer, site, rng):
+    """Half of a subtype's patients move to a made-up site."""
+    real = rng.permutation(rows(adata, "metastasis", cancer_type=cancer, tissue=site))
+    adata = subset(adata, real, rows(adata, "primary", cancer_type=cancer), rows(adata, "normal", tissue=site))
+    adata.obs.loc[adata.obs_names[: len(real) // 2], "tissue"] = "elsewhere"
+    return contrast(adata, f"{cancer} in {site}", reference=f"{cancer} in elsewhere", rng=rng)
+
+
+def made_up_metastases(adata, cancer, site, rng, n_normals=None):
+    """Half of the primaries become metastases: as they are, or diluted by normals beyond the cohort's `n_normals`."""
+    primaries = rng.permutation(rows(adata, "primary", cancer_type=cancer))
+    normals, n = rng.permutation(rows(adata, "normal", tissue=site)), len(primaries) // 2
+    made = subset(adata, primaries, normals[:n_normals])
+    made.obs.loc[made.obs_names[:n], ["role", "tissue"]] = ["metastasis", site]
+    if n_normals:
+        purity, hosts = rng.beta(8, 2, (n, 1)), adata.X[np.resize(normals[n_normals:], n)]
+        made.X[:n] = np.log2(purity * 2 ** made.X[:n] + (1 - purity) * 2**hosts)
+    return contrast(made, f"{cancer} in {site}", rng=rng)
+
+
+NULLS = {
+    "two sites": two_sites,
+    "primaries": made_up_metastases,
+    "diluted, 10 normals": partial(made_up_metastases, n_normals=10),
+    "diluted, 2 normals": partial(made_up_metastases, n_normals=2),
+    "diluted, 1 normal": partial(made_up_metastases, n_normals=1),
+}
+
+
+def positives(null, adata, cancer, site):
+    """How often each pathway has p < 0.05, in 50 splits."""
+    rng = np.random.default_rng(0)
+    pval = pd.concat([NULLS[null](adata, cancer, site, rng)["pval"] for _ in range(50)])
+    assert pval.notna().all()
+    return (pval < 0.05).groupby("name").mean()
+
+
+@pytest.mark.parametrize("null", ["two sites", "primaries", "diluted, 2 normals"])
+def test_null_rate_on_simulated_data(cohort, null):
+    rates = positives(null, cohort, "BRCA", "liver")
+    assert rates.mean() <= 0.08
+    assert rates[LIVER].mean() <= 0.15
+
+
+@pytest.mark.parametrize("null", ["two sites", "primaries"])
+def test_null_rate_on_real_data(real_cohort, null):
+    assert positives(null, real_cohort, "COLO", "liver").mean() <= 0.08
+
+
+@pytest.mark.parametrize("subtype", ["BRCA in liver", "COLO in liver", "PRAD in liver", "PRAD in lung"])
+def test_finds_the_programme_and_not_the_host(cohort, subtype):
+    result, planted = contrast(cohort, subtype), pd.Series(cohort.uns["simulated"]["programme"])
+    assert set(result.index[:2]) == set(planted.index)
+    assert (result.loc[planted.index, "padj"] < 1e-3).all()
+    assert (planted == np.sign(result.loc[planted.index, ["meanchange", "ci_low", "ci_high"]]).T).all(axis=None)
+    assert (result.loc[LIVER, "padj"] > 0.01).all()
+    assert result.loc[LIVER, "meanchange"].abs().max() < 0.15
+    assert result[["n_group", "n_reference"]].iloc[0].tolist() == [(cohort.obs["subtype"] == subtype).sum(), 40]
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_two_subtypes_match_scipy(cohort, paired):
+    liver, lung = (rows(cohort, "metastasis", cancer_type="PRAD", tissue=site) for site in ("liver", "lung"))
+    liver = liver[: len(lung)] if paired else liver
+    adata = subset(cohort, liver, lung, rows(cohort, "primary"), rows(cohort, "normal"))
+    if paired:
+        adata.obs.loc[cohort.obs_names[lung], "patient"] = cohort.obs["patient"].iloc[liver].to_numpy()
+    result = contrast(adata, "prad in liver", reference="PRAD in lung", confidence=0.9)
+    both = cohort[np.r_[liver, lung]].copy()
+    mg.tl.score_pathways(both)
+    a, b = np.split(both.obsm["score_gsva"][result.index].to_numpy(float), [len(liver)])
+    t = (stats.ttest_rel(a, b) if paired else stats.ttest_ind(a, b, equal_var=False)).statistic
+    change, null = a.mean(axis=0) - b.mean(axis=0), stats.t(len(lung) - 1)
+    expected = [t, change, 2 * null.sf(abs(t)), change - null.isf(0.05) * change / t]
+    np.testing.assert_allclose(result[["stat", "meanchange", "pval", "ci_low"]].T, expected, atol=1e-6)
+    assert (result.loc[LIVER, "ci_low"] > 0).all()
+    backwards = contrast(adata, "PRAD in lung", reference="PRAD in liver")
+    np.testing.assert_allclose(backwards.loc[result.index, "stat"], -result["stat"], atol=0.05)
+
+
+def test_a_second_library_is_not_a_second_patient(cohort):
+    twice = ad.concat([cohort, cohort], index_unique="-")
+    once, twice = (contrast(adata, "PRAD in liver") for adata in (cohort, twice))
+    assert twice[["n_group", "n_reference"]].iloc[0].tolist() == [12, 40]
+    assert ((twice["ci_high"] - twice["ci_low"]) / (once["ci_high"] - once["ci_low"])).mean() == pytest.approx(1, 0.1)
+
+
+def test_batches_are_corrected_or_end_the_test():
+    adata, setup = mg.datasets.simulated(resequenced=1.0), {"batch_key": "batch"}
+    sides = {"subtype": "PRAD in liver", "reference": "PRAD in lung"}
+    capture, obs = adata.obs["batch"] == "capture", adata.obs
+    truth = contrast(adata[~capture], **sides)["meanchange"]
+    adata.X[capture] += 2 * adata.var_names.isin(mg.datasets.hallmark().query("source == 'HALLMARK_HYPOXIA'")["target"])
+    apart = ~obs["subtype"].isin(sides.values()) | (capture == (obs["subtype"] == sides["subtype"]))
+    assert contrast(adata[apart], **sides).loc["HALLMARK_HYPOXIA", "meanchange"] > 0.5
+    corrected = contrast(adata[apart], **sides, setup=setup)
+    assert (corrected["meanchange"] - truth).abs().max() < 0.15
+    assert corrected["pval"].notna().all()
+    confounded = contrast(adata[capture == (obs["subtype"] == sides["subtype"])], **sides, setup=setup)
+    assert confounded[UNCERTAINTY].isna().all(axis=None)
+
+
+def test_own_columns_layer_and_order_change_nothing(cohort):
+    own = cohort[::-1].copy()
+    own.layers["log"], own.X = sparse.csr_matrix(own.X), None
+    names = {"role": "kind", "cancer_type": "disease", "tissue": "site", "patient": "donor"}
+    own.obs = own.obs[list(names)].rename(columns=names)
+    setup = dict(zip(["role_key", "cancer_key", "tissue_key", "patient_key"], names.values(), strict=True), layer="log")
+    pd.testing.assert_frame_equal(contrast(own, "PRAD in liver", setup=setup), contrast(cohort, "PRAD in liver"))
+
+
+def test_one_patient_gives_effect_sizes_alone(cohort):
+    dropped = cohort.obs_names[rows(cohort, "metastasis", subtype="PRAD in lung")[1:]]
+    for sides in ({"subtype": "PRAD in lung"}, {"subtype": "PRAD in liver", "reference": "PRAD in lung"}):
+        result = contrast(cohort[~cohort.obs_names.isin(dropped)], **sides)
+        assert result[UNCERTAINTY].isna().all(axis=None)
+        assert result["meanchange"].abs().is_monotonic_decreasing
+        assert result[["n_group", "n_reference"]].min(axis=None) == 1
+
+
+@pytest.mark.parametrize("fixture", ["model", "paper_model"])
+def test_trained_models(request, fixture, cohort):
+    model = request.getfixturevalue(fixture)
+    real = mg.tl.contrast(model, "PRAD in liver")
+    assert list(real.columns[:7]) == ["group", "reference", "name", "stat", "meanchange", "pval", "padj"]
+    pd.testing.assert_frame_equal(real.set_index("name"), contrast(cohort, "PRAD in liver"))
+    unseen = mg.tl.contrast(model, "COLO in lung").set_index("name")
+    assert unseen[UNCERTAINTY].isna().all(axis=None)
+    assert (unseen["n_group"] == 0).all()
+    for name, sign in cohort.uns["simulated"]["programme"].items():
+        assert unseen.loc[name, "meanchange"] * sign > 0
+
+
+def test_other_sets_and_methods(cohort):
+    net = pd.DataFrame({"source": "planted", "target": cohort.var_names[cohort.var["programme"] > 0]})
+    assert contrast(cohort, "PRAD in liver", net=net, method="ulm").loc["planted", "ci_low"] > 0
+
+
+def test_bad_input(cohort, model, tmp_path):
+    with pytest.raises(KeyError, match="Unknown subtype 'PRAD in bone'.*'PRAD in liver'"):
+        mg.tl.contrast(model, "PRAD in liver", reference="PRAD in bone")
+    with pytest.raises(ValueError, match="its own reference"):
+        mg.tl.contrast(model, "PRAD in liver", reference="PRAD in liver")
+    with pytest.raises(ValueError, match="confidence is 95"):
+        mg.tl.contrast(model, "PRAD in liver", confidence=95)
+    with pytest.raises(ValueError, match="not trained"):
+        contrast(cohort, "COLO in lung")
+    with pytest.raises(ValueError, match="no normal sample of 'lung'"):
+        contrast(
+            cohort[~cohort.obs_names.isin(cohort.obs_names[rows(cohort, "normal", tissue="lung")])], "PRAD in lung"
+        )
+    model.save(tmp_path / "model")
+    with pytest.raises(ValueError, match="loaded without it"):
+        mg.tl.contrast(mg.MetGen.load(tmp_path / "model"), "PRAD in liver")
+
+
+if __name__ == "__main__":
+    real, simulated = ad.read_h5ad(f"{os.environ['METGEN_TEST_DATA']}/real_cohort.h5ad"), mg.datasets.simulated()
+    cases = [(real, "COLO", "liver"), (real, "PAAD", "liver"), (real, "OSTEO", "lung"), (simulated, "BRCA", "liver")]
+    for null in NULLS:
+        print(null, *(f"{case[1]} {positives(null, *case).mean():.1%}" for case in cases), sep=" | ", flush=True)
