@@ -101,7 +101,10 @@ def tsne_generated(
         codes.append(model.get_latent_representation(indices=rows[1]))
     points = np.split(_tsne(np.concatenate(codes), perplexity, rng), [len(rows[0])])
     ax = axes(ax, (8, 5.5))
-    looks = {"s": 12, "alpha": 0.4, "linewidths": 0}, {"s": 30, "edgecolors": "black", "linewidths": 0.7}
+    looks: tuple[dict, dict] = (
+        {"s": 12, "alpha": 0.4, "linewidths": 0},
+        {"s": 30, "edgecolors": "black", "linewidths": 0.7},
+    )
     for side, chosen, xy, look in zip(sides, rows, points, looks, strict=True):
         _scatter(ax, xy, pd.Categorical(side[chosen], names), **look)
     legend(ax, names)
@@ -119,5 +122,6 @@ def _tsne(values: NDArray, perplexity: float, rng: np.random.Generator) -> NDArr
 
 def _scatter(ax: Axes, points: NDArray, groups: pd.Categorical, **look: Any) -> None:
     for i in np.unique(groups.codes):
-        ax.scatter(*points[groups.codes == i].T, **style(i), **look)
+        x, y = points[groups.codes == i].T
+        ax.scatter(x, y, **style(i), **look)
     ax.set(xlabel="t-SNE 1", ylabel="t-SNE 2", xticks=[], yticks=[])

@@ -58,7 +58,7 @@ def source_heatmap(
     rng, labels, made = np.random.default_rng(rng), cohort_labels(model), generated_subtypes(generated)
     known = model.subtypes[model.subtypes.index.isin(made)]
     subtype = next(iter(known["n_patients"].nlargest(1).index), None) if subtype is None else subtype
-    if subtype not in known.index:
+    if subtype is None or subtype not in known.index:
         raise KeyError(f"The model generated no samples of {subtype!r} here. Use one of {listing(known.index, 20)}.")
     if not genes or (isinstance(genes, int) and genes < 0):
         raise ValueError(f"genes is {genes!r}. Pass a positive number, or names.")
@@ -68,7 +68,7 @@ def source_heatmap(
         "real metastasis": labels["subtype"] == subtype,
         "generated": made == subtype,
     }
-    rows = {kind: thin(np.where(own, kind, None), max_samples, rng) for kind, own in members.items() if own.any()}
+    rows = {kind: thin(own.where(own).to_numpy(), max_samples, rng) for kind, own in members.items() if own.any()}
     names = pd.Index(model.get_var_names() if isinstance(genes, int) else genes)
     blocks = {kind: cohort_expression(model, own, names) for kind, own in rows.items() if kind != "generated"}
     if isinstance(genes, int):

@@ -19,7 +19,7 @@ from metgen.model import MetGen
 
 from ._folds import METHODS, Experiment, Options, check_counts, deal
 from ._measures import classified
-from ._samples import Samples, thin
+from ._samples import Samples, text, thin
 
 # The label, the codes that train the classifier and those that test it: the paper's AUC
 PUBLISHED = {
@@ -85,7 +85,7 @@ def classifier_tests(
     libraries, runs, jobs = np.arange(real.n_obs), [], []
     for _ in range(n_repeats):
         jobs += [(held, n_samples, rng.integers(2**62)) for held in experiment.folds(everyone, n_folds, rng)]
-        for part in deal(libraries, real.obs["subtype"].to_numpy(str), n_folds, rng):
+        for part in deal(libraries, text(real.obs["subtype"]), n_folds, rng):
             generated, tested = _codes(model.generate(n_samples, rng=rng)), np.isin(libraries, part)
             runs += _aucs(_PAPER, (real[~tested], real[tested]), (generated, generated), rng)
     runs += [run for fold in experiment.run(_held_out_aucs, jobs, n_jobs, progress) for run in fold]
@@ -142,7 +142,7 @@ def _classifier(codes: AnnData, label: str, rng: np.random.Generator) -> MLPClas
     network = MLPClassifier((60, 40), random_state=int(rng.integers(2**32)))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # 200 epochs are the budget
         # Codes stay unscaled: whitening would let the many minor components drown the few that tell classes apart
-        return network.fit(np.asarray(codes.X), codes.obs[label].to_numpy(str))
+        return network.fit(np.asarray(codes.X), text(codes.obs[label]))
 
 
 def _auc(classifier: MLPClassifier | None, codes: AnnData, label: str, source: str) -> tuple[float, float]:
@@ -153,7 +153,7 @@ def _auc(classifier: MLPClassifier | None, codes: AnnData, label: str, source: s
     rows = (
         codes.obs[label].isin(classifier.classes_) if source == "generated" else codes.obs[label].notna()
     ).to_numpy()
-    truth = codes.obs[label].to_numpy(str)[rows, None] == classifier.classes_
+    truth = text(codes.obs[label])[rows, None] == classifier.classes_
     scored = truth.any(axis=0) & ~truth.all(axis=0)
     if not scored.any():
         return np.nan, np.nan

@@ -10,7 +10,7 @@ from metgen._labels import patients, subtype_name
 from metgen._utils import RNGLike, listing
 
 from ._measures import Judge, pool
-from ._samples import Samples, expression, thin
+from ._samples import Samples, expression, text, thin
 
 logger = logging.getLogger(__name__)
 
@@ -94,7 +94,7 @@ def evaluate(
         if not len(rows):
             raise ValueError(f"`{what}` has no metastasis with a cancer type and a tissue. Check its labels.")
         x = expression(adata, rows, genes, None if what == "generated" and layer not in adata.layers else layer)
-        return Samples(x, names.to_numpy(str)[rows], labels["patient"].to_numpy(str)[rows])
+        return Samples(x, text(names)[rows], text(labels["patient"])[rows])
 
     made, truth = read(generated, "generated"), read(real, "real")
     if not np.isin(truth.subtype, made.subtype).any():
@@ -113,8 +113,8 @@ def _labels(obs: pd.DataFrame, keys: dict[str, str | None], what: str) -> pd.Dat
     for label, key in keys.items():
         if key not in obs and key not in (None, "role", "patient"):
             raise KeyError(f"`{what}` has no column {key!r} for its {label}. Name one of {listing(obs.columns, 20)}.")
-    text = obs.reindex(columns=[keys["role"], keys["cancer_type"], keys["tissue"]]).astype("string")
-    role, cancer, tissue = (column.str.strip().replace("", None) for _, column in text.items())
+    words = obs.reindex(columns=[keys["role"], keys["cancer_type"], keys["tissue"]]).astype("string")
+    role, cancer, tissue = (column.str.strip().replace("", None) for _, column in words.items())
     names = pd.Series(map(subtype_name, cancer, tissue), obs.index, dtype=object)
     return pd.DataFrame(
         {

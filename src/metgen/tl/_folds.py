@@ -22,7 +22,7 @@ from metgen.model import MetGen
 from metgen.model._cohort import Design
 
 from ._baselines import BASELINES, Baselines
-from ._samples import Samples, cohort_labels
+from ._samples import Samples, cohort_labels, text
 
 MODEL = "metgen"
 METHODS = (MODEL, *BASELINES)
@@ -46,6 +46,7 @@ class Experiment:
         self.model_kwargs = model.init_params_["non_kwargs"] | model.init_params_["kwargs"]["module_kwargs"]
         self.model_kwargs.pop("registry", None)
         self.train_kwargs = {"enable_progress_bar": False, **(train_kwargs or {})}
+        self.train_kwargs.pop("rng", None)  # each fold has its own
         self.select_genes = select_genes
 
     @classmethod
@@ -84,7 +85,7 @@ class Experiment:
             pp.select_genes(train, **self.select_genes)
             cohort = cohort[:, train.var_names].copy()
         with _registered(train, {"batch_key": "batch" if self.batches else None}, self.model_kwargs) as model:
-            model.train(**self.train_kwargs | {"rng": rng})
+            model.train(**self.train_kwargs, rng=rng)
             yield model, cohort
 
     def generate(
@@ -105,7 +106,7 @@ class Experiment:
             n = math.ceil(n_samples / sources.n_obs)
             values = baselines(np.repeat(dense(sources.X), n, axis=0), cancer_type, tissue, rng)
             values[MODEL] = Samples.of(model.predict(sources, tissue=tissue, n_samples=n, rng=rng, n_jobs=1)).x
-            patient = np.repeat(sources.obs["patient"].to_numpy(str), n)
+            patient = np.repeat(text(sources.obs["patient"]), n)
             for method, x in values.items():
                 made[method].append(Samples(x, np.full(len(x), name), patient))
         return {method: Samples.join(parts) for method, parts in made.items() if parts}

@@ -85,7 +85,7 @@ def classified(test: Samples, *sources: Samples) -> NDArray:
     return (classifier.predict(test.x) == test.subtype).astype(float)
 
 
-def _ratio(a: NDArray, b: NDArray) -> NDArray:
+def _ratio(a: NDArray, b: NDArray | np.floating) -> NDArray:
     return a / np.where(b > 0, b, np.nan)
 
 

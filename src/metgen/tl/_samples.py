@@ -27,7 +27,7 @@ class Samples:
     @classmethod
     def of(cls, adata: AnnData) -> Self:
         """From samples whose labels have the standard names."""
-        return cls(dense(adata.X), adata.obs["subtype"].to_numpy(str), adata.obs["patient"].to_numpy(str))
+        return cls(dense(adata.X), text(adata.obs["subtype"]), text(adata.obs["patient"]))
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
@@ -53,6 +53,11 @@ class Samples:
     def patient_means(self) -> pd.DataFrame:
         """One row for each patient."""
         return pd.DataFrame(self.x, dtype=float).groupby(self.patient).mean()
+
+
+def text(labels: pd.Series) -> NDArray[np.str_]:
+    """Labels as an array of text; `to_numpy(str)` cuts pandas' strings to one letter if any is missing."""
+    return labels.to_numpy(object).astype(str)
 
 
 def expression(adata: AnnData, rows: NDArray, genes: pd.Index, layer: str | None = None) -> NDArray[np.float32]:
