@@ -10,7 +10,7 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
-import rich
+import rich.pretty  # scvi-tools prints with it, but does not import it
 import scvi
 import torch
 from anndata import AnnData, read_h5ad
@@ -173,7 +173,7 @@ class BaseMetModel(BaseModelClass):
 
     def _finish(self, x: Tensor, kinds: NDArray, split: Split) -> None:
         self._reference = Reference.of(x, kinds, self._cohort("Training").uns.get("scale", {}))
-        vars(self).update(zip(_SPLIT_ATTRIBUTES, split, strict=True))
+        self.train_indices_, self.validation_indices_, self.test_indices_ = split
 
     @torch.inference_mode()
     def decode(self, z: ArrayLike) -> NDArray[np.float32]:
@@ -274,7 +274,8 @@ class BaseMetModel(BaseModelClass):
         model.is_trained_, model._split_seed = True, attributes["split_seed_"]
         model._reference = Reference(**attributes["reference_"])
         model.history_ = {key: pd.DataFrame({key: v}).rename_axis("epoch") for key, v in attributes["history_"].items()}
-        vars(model).update({name: np.array(attributes[name], dtype=np.intp) for name in _SPLIT_ATTRIBUTES})
+        for name in _SPLIT_ATTRIBUTES:
+            setattr(model, name, np.array(attributes[name], dtype=np.intp))
         beside = Path(dir_path, f"{prefix or ''}adata.h5ad")
         if adata is not None or beside.exists():
             model.adata = read_h5ad(beside) if adata is None else adata
@@ -310,6 +311,11 @@ class BaseMetModel(BaseModelClass):
     def update_setup_method_args(self, setup_method_args: dict) -> NoReturn:
         """Does not apply: call `setup_anndata` again."""
         raise NotImplementedError("update_setup_method_args does not apply. Call setup_anndata and make a new model.")
+
+    @classmethod
+    def setup_annbatch(cls, *args: Any, **kwargs: Any) -> NoReturn:
+        """Does not apply: a cohort on disk goes to `setup_anndata`."""
+        raise NotImplementedError("setup_annbatch does not apply. Pass a backed AnnData to setup_anndata.")
 
     @classmethod
     def convert_legacy_save(cls, *args: Any, **kwargs: Any) -> NoReturn:

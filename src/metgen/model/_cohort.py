@@ -48,8 +48,8 @@ def read_labels(obs: pd.DataFrame, setup: Mapping[str, Any]) -> pd.DataFrame:
             continue
         values = pd.Categorical(obs[key] if key in obs else [None] * len(obs))
         spelling = {"": None} | {role: role for role in ROLES if label == "role"}
-        names = [str(name).strip() for name in values.categories]
-        names = [spelling.setdefault(name.casefold(), name) for name in names]
+        typed = [str(name).strip() for name in values.categories]
+        names = [spelling.setdefault(name.casefold(), name) for name in typed]
         labels[label] = pd.Series(np.array([*names, None], dtype=object)[values.codes], obs.index, dtype=object)
     return labels
 

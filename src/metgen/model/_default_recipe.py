@@ -19,9 +19,8 @@ from metgen.train import PairBatches
 logger = logging.getLogger(__name__)
 
 _N_ANCHORS = 512
-_MAX_TARGETS = 512
+_MAX_PRIMARIES = 128  # of a cancer type, among the residuals
 _RESIDUAL_PRIOR = 20  # patients' worth of other subtypes' residuals
-_PRIMARY_SHARE = 0.5  # of a subtype's residuals, where its primaries are many
 
 
 class DefaultRecipe(PaperRecipe):
@@ -32,7 +31,7 @@ class DefaultRecipe(PaperRecipe):
     """
 
     defaults: dict[str, Any] = {"max_epochs": 10, "early_stopping_patience": 3}
-    plan: dict[str, Any] = {"lr": 1e-3, "decay": 0.02, "amsgrad": True}
+    plan: dict[str, Any] = {"lr": 2e-3, "decay": 0.02, "amsgrad": True}
 
     def __init__(self, model: Any, x: Tensor, train: pd.DataFrame, validation: pd.DataFrame) -> None:
         super().__init__(model, x, train, validation)
@@ -72,9 +71,13 @@ class DefaultRecipe(PaperRecipe):
         validation = self.metastases(self.validation)
         if len(validation):
             validation = torch.cat([validation, self.anchors(self.validation, _N_ANCHORS // 8)])
-        defaults = {"max_epochs": 10, "batch_size": 256, "plan_kwargs": {"lr": 1e-3}, "early_stopping_patience": 3}
-        with torch.enable_grad():
-            fit_vae(self.model, train, validation, **defaults | options)
+        defaults: dict[str, Any] = {
+            "max_epochs": 10,
+            "batch_size": 256,
+            "plan_kwargs": {"lr": 1e-3},
+            "early_stopping_patience": 3,
+        }
+        fit_vae(self.model, train, validation, **defaults | options)
 
     def encode_change(self, change: Tensor) -> Tensor:
         """How a change of expression moves a code."""
@@ -88,7 +91,7 @@ class DefaultRecipe(PaperRecipe):
     def targets(self, samples: pd.DataFrame) -> tuple[Tensor, Tensor]:
         """Residual codes in units of their subtype's spread, and how much each counts for each subtype.
 
-        They are those of real metastases, and the deviations of each cancer type's primaries, along which tumours drift.
+        They are those of real metastases, and the deviations of each type's primaries, along which tumours drift.
         """
         fitted, real, grid = self.estimates, samples[samples["learned"]], self.estimates.grid
         subtype = tuple(tensor(real[["cancer", "tissue"]]).T)
@@ -98,11 +101,11 @@ class DefaultRecipe(PaperRecipe):
         codes = [self.encode_change(residuals) / self.spread()[subtype][:, None]]
         weights = [kinship(grid, real, weight, prior=_RESIDUAL_PRIOR, cancer=3, site=1)]
         for cancer, rows in enumerate(source_pools(samples, self.train, self.shape)[0]):
-            rows = rows[torch.randperm(len(rows))[: _MAX_TARGETS // 4]]
+            rows = rows[torch.randperm(len(rows))[:_MAX_PRIMARIES]]
             size = fitted.variation[cancer].sqrt() / self.module.vae.scaler.unit.cpu()
             codes.append(self.encode_change(self.x[rows] - fitted.tumour[cancer]) / size)
             n = len(fitted.primaries[cancer]) - 1
-            odds = _PRIMARY_SHARE / (1 - _PRIMARY_SHARE) * n / (n + _RESIDUAL_PRIOR) + 1e-6
+            odds = n / (n + _RESIDUAL_PRIOR) + 1e-6  # many primaries count as much as the metastases
             weights.append((grid[:, :1] == cancer).expand(-1, len(rows)) * odds / len(rows))
         joined = torch.cat(weights, 1)
         return torch.cat(codes), joined / joined.sum(1, keepdim=True)
@@ -153,26 +156,20 @@ class DefaultRecipe(PaperRecipe):
     @torch.no_grad()
     def calibrate(self, samples: pd.DataFrame) -> None:
         """Scale each subtype's noise so that, with what the sources bring, its variance is that of real patients."""
-        module, grid, spread = self.module, self.estimates.grid, self.spread().to(self.model.device)
-        (batch,) = self.pairs(samples, grid, n_pairs=48, n_sources=48, max_subtypes=len(grid))
-        codes = torch.cat([module.encoder(part) for part in batch[REGISTRY_KEYS.X_KEY].split(64)])
-        gain = torch.ones_like(spread)
-        for i, (cancer, tissue) in enumerate(grid.tolist()):
+        module, fitted, device = self.module, self.estimates, self.model.device
+        spread, tumour, host = (values.to(device) for values in (self.spread(), fitted.tumour, fitted.host))
+        (batch,) = self.pairs(samples, fitted.grid, n_pairs=48, n_sources=48, max_subtypes=len(fitted.grid))
+        codes = module.encode_sources(batch[REGISTRY_KEYS.X_KEY])
+        noise, gain = torch.randn(48, 8, module.vae.n_latent, device=device), torch.ones_like(spread)
+        for i, (c, t) in enumerate(fitted.grid.tolist()):
             one = batch | {key: batch[key][i : i + 1] for key in ("cancer", "tissue", "primary", "normal", "quantile")}
-            purity = module.anchor.purity[cancer, tissue, one["quantile"][0], None]
-            means = (mean.to(purity.device) for mean in (self.estimates.tumour[cancer], self.estimates.host[tissue]))
             mixed = module.mixer(codes[one["primary"][0]], codes[one["normal"][0]])
-            steady, random = module.correction(
-                mixed[:, None], torch.randn(len(mixed), 8, len(module.directions)).to(mixed)
-            )
-            change = torch.nn.functional.pad(steady[:, 0], (0, module.vae.n_components - steady.shape[-1]))
-            x = module.vae.scaler.displace(
-                module.shifted_anchors(one) - dilute(*means, purity), change * spread[cancer, tissue]
-            )
-            brought = x.var(0).sum() / self.estimates.spread[cancer, tissue].item() ** 2
-            gain[cancer, tissue] = (
-                (1 - brought).clamp_min(0.1) / random.square().sum(-1).mean().clamp_min(1e-6)
-            ).sqrt()
+            steady, random = module.correction(mixed[:, None], noise)
+            x = module.shifted_anchors(one)
+            x -= dilute(tumour[c], host[t], module.anchor.purity[c, t, one["quantile"][0], None])
+            x = module.vae.move(x, torch.zeros_like(steady[:, 0]), steady[:, 0] * spread[c, t])
+            brought = (x - x.mean(0)).square_().sum() / (len(x) - 1) / fitted.spread[c, t].item() ** 2
+            gain[c, t] = ((1 - brought).clamp_min(0.1) / random.square().sum(-1).mean().clamp_min(1e-6)).sqrt()
         for buffer, values in ((module.spread, spread), (module.gain, gain)):
-            buffer.fill_(values.mean())  # for a muted cancer type or tissue
+            buffer.fill_(values.mean())  # the last row and column serve a muted cancer type or tissue
             buffer[:-1, -1], buffer[-1, :-1], buffer[:-1, :-1] = values.mean(1), values.mean(0), values

@@ -38,7 +38,7 @@ def patient_weights(real: pd.DataFrame) -> Tensor:
 
 
 def batch_effects(x: Tensor, real: pd.DataFrame, n_batches: int) -> tuple[Tensor, list[int]]:
-    """Each batch's effect against the first, from within subtypes alone, and the batches that allow no such estimate."""
+    """Each batch's effect against the first, from within subtypes alone, and the batches that this cannot tell."""
     member = pd.DataFrame(np.eye(n_batches)[real["batch"]], index=real.index)
     by_subtype = member.groupby([real["cancer"], real["tissue"]])
     by_patient = member.groupby([real["cancer"], real["tissue"], real["patient"]])
@@ -55,9 +55,13 @@ def batch_effects(x: Tensor, real: pd.DataFrame, n_batches: int) -> tuple[Tensor
 
 def _moments(x: Tensor, pools: list[Tensor]) -> tuple[Tensor, Tensor]:
     """The mean of each pool, and its variance summed over genes."""
-    means = torch.stack([sum(x[part].sum(0) for part in rows.split(512)) / len(rows) for rows in pools])
-    squares = [sum((x[p] - m).square_().sum() for p in rows.split(512)) for rows, m in zip(pools, means, strict=True)]
-    return means, torch.stack([total / max(len(rows) - 1, 1) for total, rows in zip(squares, pools, strict=True)])
+    means, variances = torch.zeros(len(pools), x.shape[1]), torch.zeros(len(pools))
+    for i, rows in enumerate(pools):
+        for part in rows.split(256):
+            means[i] += x[part].sum(0) / len(rows)
+        for part in rows.split(256):
+            variances[i] += (x[part] - means[i]).square_().sum() / max(len(rows) - 1, 1)
+    return means, variances
 
 
 def _relatedness(a: Tensor, b: Tensor) -> NDArray:
@@ -158,7 +162,7 @@ class Estimates:
         return total / count
 
     def _heritability(self, samples: pd.DataFrame, purity: Tensor, deviation: Tensor) -> Tensor:
-        """For each cancer type, the slope of metastases' deviations on their own primaries', where patients have both."""
+        """Each cancer type's slope of metastases' deviations on their own primaries', in patients with both."""
         primaries = samples[samples["role"] == "primary"].drop_duplicates(["patient", "cancer"])
         pairs = self.real.assign(place=range(len(self.real))).merge(
             primaries[["patient", "cancer"]].assign(primary=primaries.index), on=["patient", "cancer"]

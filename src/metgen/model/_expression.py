@@ -81,6 +81,7 @@ def _check(x: Tensor, samples: pd.Index, genes: pd.Index) -> None:
     refuse(low < 0, lambda v: v < 0, "have negative values", "Pass log2(x + 1), not centred or scaled values.")
     refuse(high == 0, None, "are all zero", "Drop them.")
     refuse(high > _MAX_LOG, None, f"reach {high.max():.6g}, so they look linear", "Pass log2(x + 1) of TPM or FPKM.")
+    refuse((high.max() <= 1).expand(len(x)), None, "never exceed 1, so they look scaled", "Pass log2(x + 1) as it is.")
 
 
 def _levels(x: Tensor, kinds: NDArray) -> Iterator[tuple[str, NDArray, NDArray]]:
@@ -105,8 +106,13 @@ class Reference:
         return cls(x.mean(0).tolist(), levels, dict(scale))
 
     def prepare(self, query: AnnData) -> AnnData:
-        """Give a study that `read_expression` returned the treatment that the cohort had."""
-        return pp.rescale(query, self.scale) if self.scale and "unit" in query.uns else query
+        """Give a study that was read or assembled on its own the treatment that the cohort had."""
+        if not self.scale:
+            if query.uns.get("unit") == "counts":
+                raise ValueError("The query is in counts. Make it TPM with mg.pp.assemble([query], gene_lengths=...).")
+            return query
+        alike = np.array_equal(query.uns.get("scale", self.scale)["genes"], self.scale["genes"])
+        return query if alike and "unit" not in query.uns else pp.rescale(query, self.scale)
 
     def read(
         self, query: AnnData, layer: str | None, genes: pd.Index, rows: NDArray | None, kinds: NDArray | None = None
@@ -117,7 +123,7 @@ class Reference:
         found, missing = columns >= 0, genes[columns < 0]
         if len(missing) > MAX_MISSING * len(genes):
             raise KeyError(
-                f"The query has {found.sum()} of the model's {len(genes)} genes, and may lack {MAX_MISSING:.0%} at most. "
+                f"The query has {found.sum()} of the model's {len(genes)} genes; {MAX_MISSING:.0%} may be missing. "
                 f"It lacks {listing(missing, 3)}; its own are named like {listing(query.var_names[:3])}. "
                 "Use the same kind of id, or train on the genes that both have."
             )

@@ -90,7 +90,7 @@ class GenerationMixin(BaseMetModel):
         batch
             The batch to generate in; by default the commonest.
         mute
-            Leave out the `"cancer"` or the `"tissue"` or, in the default recipe, the whole `"anchor"` or `"correction"`.
+            Leave out the `"cancer"` or the `"tissue"` or, in the default recipe, the `"anchor"` or the `"correction"`.
         mute_in
             Default recipe: keep the muted cancer or tissue from the `"anchor"` or the `"correction"` alone.
         mask
@@ -146,7 +146,8 @@ class GenerationMixin(BaseMetModel):
             rows = draw(usable if len(usable) else primaries, patients, n_samples, rng)
             pairs.append([rows, draw_matching(keys[rows], cohort.obs_names[rows], normals, keys, patients, rng)])
         rows, labels = np.concatenate(pairs, axis=1), np.repeat(grid, n_samples, axis=0).T
-        return self._make(*(Sources(cohort, patients, *side) for side in zip(rows, labels, strict=True)), options, rng)
+        primary, normal = (Sources(cohort, patients, *side) for side in zip(rows, labels, strict=True))
+        return self._make(primary, normal, options, rng)
 
     def predict(
         self,
@@ -218,7 +219,7 @@ class GenerationMixin(BaseMetModel):
                 f"There are {primary.n_obs} primaries and {host.n_obs} normals. "
                 "Pass as many of each, or pass the normals as pool= to draw from them."
             )
-        if np.shape(chosen.purity) == (primary.n_obs,):
+        if np.asarray(chosen.purity).shape == (primary.n_obs,):
             chosen.purity = np.asarray(chosen.purity)[rows]
         return self._make(
             Sources(primary, patients, rows, first["cancer"].to_numpy()[rows]),
@@ -301,7 +302,7 @@ class GenerationMixin(BaseMetModel):
             query = self._reference.prepare(side.adata)
             x, lacking = self._reference.read(query, self._setup["layer"], self._var.index, used, kinds(described))
             x, rows[role], missing = x.to(self.device), tensor(place), missing.union(lacking)
-            codes = torch.cat([self.module.encoder(part) for part in x.split(32)])
+            codes = self.module.encode_sources(x)
             sources[role] = {f"{label}_code": codes} | ({role: x} if anchored else {})
 
         cancer, tissue, n = primary.labels, normal.labels, len(primary.rows)

@@ -62,9 +62,11 @@ class MetGen(GenerationMixin):
         super().__init__(adata, registry)
         self.init_params_ = self._get_init_params(locals())
         if adata is not None:
-            if recipe == "paper" and self._setup["batch_key"] is not None:
-                raise ValueError("The paper's recipe has no batches. Leave batch_key out, or use the default recipe.")
-            self.registry_["design"] = vars(self._describe(adata, self._setup))
+            setup = self._setup
+            if recipe == "paper" and setup["batch_key"] is not None:
+                logger.warning("The paper's recipe has no batches, so batch_key has no effect.")
+                setup = setup | {"batch_key": None}
+            self.registry_["design"] = vars(self._describe(adata, setup))
         self._design = Design(**self.registry_["design"])
         self.registry_["design"] = vars(self._design)
         self._given_vae: dict[str, torch.Tensor] | None = None
@@ -243,7 +245,7 @@ class MetGen(GenerationMixin):
                 else:
                     self._vae.load_state_dict(self._given_vae)
                 recipe.initialize()
-            options = {"max_epochs": max_epochs, "batch_size": batch_size, "plan_kwargs": plan_kwargs}
+            options: dict[str, Any] = {"max_epochs": max_epochs, "batch_size": batch_size, "plan_kwargs": plan_kwargs}
             recipe.fit_generator(early_stopping=early_stopping, **options, **trainer_kwargs)
             self._finish(x, kinds(samples), split)
         self._given_vae = None
@@ -284,4 +286,6 @@ class MetGen(GenerationMixin):
         -------
         Samples × 512, for `obsm["X_metgen"]`.
         """
-        return torch.cat([self.module.encoder(x).cpu() for x in self._batches(adata, indices, batch_size)]).numpy()
+        return torch.cat(
+            [self.module.encode_sources(x).cpu() for x in self._batches(adata, indices, batch_size)]
+        ).numpy()

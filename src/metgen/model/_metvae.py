@@ -131,7 +131,7 @@ class MetVAE(BaseMetModel, VAEMixin):
             split = self._split(read_labels(cohort.obs, self._setup)["patient"], kinds, **sizes)
             if not self.is_trained_:
                 self.module.initialize(x[split.train].to(self.device))
-            options = {"max_epochs": max_epochs, "batch_size": batch_size, "plan_kwargs": plan_kwargs}
+            options: dict[str, Any] = {"max_epochs": max_epochs, "batch_size": batch_size, "plan_kwargs": plan_kwargs}
             fit_vae(
                 self, x[split.train], x[split.validation], early_stopping=early_stopping, **options, **trainer_kwargs
             )

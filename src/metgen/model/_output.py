@@ -26,7 +26,7 @@ def check_room(n_samples: int, n_values: int, out: Path | None) -> None:
     if out is None:
         if size + n_samples * _LABEL_BYTES > memory:
             raise ValueError(
-                f"{request}, and {memory / 1e9:.1f} GB of memory is free. Stream them to disk with out='generated.h5ad'."
+                f"{request}, and {memory / 1e9:.1f} GB of memory is free. Stream them to disk with out='new.h5ad'."
             )
         return
     if out.suffix not in (".h5ad", ".zarr"):
@@ -43,8 +43,8 @@ def fill(frame: AnnData, job: Job, chunk_size: int, n_jobs: int | None) -> AnnDa
         x, z = job.run()
     else:
         x, z = (np.empty((len(job), n), dtype=np.float32) for n in (frame.n_vars, job.module.vae.n_latent))
-        for rows, x[rows], z[rows] in job.chunks(chunk_size, n_jobs):  # noqa: B020
-            pass
+        for rows, values, codes in job.chunks(chunk_size, n_jobs):
+            x[rows], z[rows] = values, codes
     return AnnData(x, obs=frame.obs, var=frame.var, uns=frame.uns, obsm={CODES: z})
 
 

@@ -37,7 +37,8 @@ def match_keys(adata: AnnData, columns: Sequence[str], patients: NDArray) -> NDA
     keys = np.full(len(table), "", dtype=object)
     for column in columns:
         keys += table[column].astype(object).map(lambda value: str(value).strip().casefold() + "\t").to_numpy(object)
-    return np.where(table[list(columns)].isna().any(axis=1), None, keys)
+    keys[table[list(columns)].isna().any(axis=1)] = None
+    return keys
 
 
 def draw_matching(

@@ -61,12 +61,15 @@ def triplets(grid: Tensor, real: pd.DataFrame, *, positive: float, negative: flo
     return {"cancer": grid[:, 0], "tissue": grid[:, 1], "same": same, "share": share}
 
 
-def source_pools(samples: pd.DataFrame, spare: pd.DataFrame, shape: tuple[int, int]) -> list[list[Tensor]]:
+def source_pools(
+    samples: pd.DataFrame, spare: pd.DataFrame, shape: tuple[int, int]
+) -> tuple[list[Tensor], list[Tensor]]:
     """The rows of each cancer type's primaries and each tissue's normals; those of `spare` where `samples` has none."""
-    return [
+    primaries, normals = (
         [own if len(own) else other for own, other in zip(*(rows_of(s, *side) for s in (samples, spare)), strict=True)]
         for side in (("primary", "cancer", shape[0]), ("normal", "tissue", shape[1]))
-    ]
+    )
+    return primaries, normals
 
 
 class PaperRecipe:
@@ -81,6 +84,9 @@ class PaperRecipe:
     train, validation
         The samples of each set, indexed by their row of `x`.
     """
+
+    defaults: dict[str, Any] = {"max_epochs": 400, "early_stopping_patience": 10}
+    plan: dict[str, Any] = {"lr": 5e-4, "amsgrad": True}
 
     def __init__(self, model: Any, x: Tensor, train: pd.DataFrame, validation: pd.DataFrame) -> None:
         self.model, self.module, self.x, self.train, self.validation = model, model.module, x, train, validation
@@ -124,9 +130,6 @@ class PaperRecipe:
             n_sources=min(n_pairs, 16),
             max_subtypes=len(grid),
         )
-
-    defaults: dict[str, Any] = {"max_epochs": 400, "early_stopping_patience": 10}
-    plan: dict[str, Any] = {"lr": 5e-4, "amsgrad": True}
 
     def fit_generator(
         self, *, max_epochs: int | None, batch_size: int | None, plan_kwargs: dict[str, Any] | None, **options: Any

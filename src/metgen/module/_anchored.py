@@ -3,7 +3,7 @@
 import torch
 from scvi import REGISTRY_KEYS
 from scvi.module.base import LossOutput
-from torch import Tensor, nn
+from torch import Tensor
 
 from metgen.module._anchor import Anchor
 from metgen.module._generator import Intervention, MetGenModule, Tensors
@@ -14,11 +14,12 @@ from metgen.module._vae import SubspaceVAEModule
 class AnchoredModule(MetGenModule):
     """The default recipe's generator.
 
-    From the two source codes, the mixer sets the mean and the scale of the noise along each of `directions`.
+    From the two source codes, the mixer sets the mean and the scale of the noise along each principal axis of
+    the real residuals.
 
-    Beyond :class:`MetGenModule`'s, a batch holds for each subtype its `cancer`, `tissue` and real `spread`, the `centre`
-    of its codes at each purity quantile, and the `kinship` of the real `residuals` that its own should resemble;
-    and for each pair a purity `quantile` and several draws of `noise`.
+    A batch holds more than :class:`MetGenModule`'s. For each subtype: its `cancer`, `tissue` and real `spread`,
+    the `centre` of its codes at each purity quantile, and the `kinship` of the real `residuals` that its own should
+    resemble. For each pair: a purity `quantile` and several draws of `noise`.
 
     Parameters
     ----------
@@ -42,8 +43,7 @@ class AnchoredModule(MetGenModule):
     ) -> None:
         super().__init__(vae, len(sex_linked), margin=margin, dropout_rate=dropout_rate)
         self.anchor = anchor
-        self.directions = nn.Parameter(torch.eye(vae.n_latent))
-        self.register_buffer("direction_scale", torch.ones(vae.n_latent))
+        self.register_buffer("directions", torch.eye(vae.n_latent))
         self.register_buffer("spread", torch.ones(anchor.shift.shape[:2]))
         self.register_buffer("gain", torch.ones(anchor.shift.shape[:2]))
         self.register_buffer("sex_linked", sex_linked)
@@ -52,8 +52,7 @@ class AnchoredModule(MetGenModule):
     def initialize(self, residuals: Tensor, weight: Tensor) -> None:
         """Start every subtype at Gaussian noise with the covariance of the weighted residuals."""
         variances, axes = torch.linalg.eigh(residuals.T * weight @ residuals)
-        self.directions.copy_(axes.T)
-        self.direction_scale.copy_(variances.clamp_min(0).sqrt())
+        self.directions.copy_((axes * variances.clamp_min(0).sqrt()).T)
         self.mixer.output.weight.zero_()
         self.mixer.output.bias.zero_()
 
@@ -61,9 +60,7 @@ class AnchoredModule(MetGenModule):
         """The steady and the random part of the change in code, in units of the subtype's spread."""
         mean, log_scale = mixed.chunk(2, -1)
         # The few real patients say less about the mean than about the scale, so it learns more slowly
-        parts = mean / 10, noise * (2 * (log_scale / 2).tanh()).exp()
-        steady, random = (part * self.direction_scale @ self.directions for part in parts)
-        return steady, random
+        return mean / 10 @ self.directions, noise * (2 * (log_scale / 2).tanh()).exp() @ self.directions
 
     def shifted_anchors(self, tensors: Tensors) -> Tensor:
         """The anchor plus its subtype's shift, for each pair of a training batch."""
@@ -89,7 +86,7 @@ class AnchoredModule(MetGenModule):
         return LossOutput(loss=energy + margin, n_obs_minibatch=tensors["primary"].numel(), extra_metrics=metrics)
 
     def purity(self, tensors: Tensors, intervention: Intervention) -> Tensor:
-        """Each row's purity: 0 or 1 with a source muted, else its `purity` or, where that is NaN, one at its `level`."""
+        """Each row's purity: 0 or 1 with a source muted, else its `purity` or, for NaN, the one at its `level`."""
         if intervention.mutes("cancer", "anchor") or intervention.mutes("tissue", "anchor"):
             return torch.full_like(tensors["level"], intervention.mute == "tissue")
         drawn = self.anchor.purity_at(tensors["cancer"], tensors["tissue"], tensors["level"])

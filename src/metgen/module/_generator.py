@@ -84,6 +84,10 @@ class MetGenModule(BaseModuleClass):
         self.vae.eval()
         return self
 
+    def encode_sources(self, x: Tensor) -> Tensor:
+        """The codes of many sources, a few at a time so that the wide first layer stays in the cache."""
+        return torch.cat([self.encoder(part) for part in x.split(32)])
+
     def _get_inference_input(self, tensors: Tensors) -> Tensors:
         return {"x": tensors[REGISTRY_KEYS.X_KEY]}
 

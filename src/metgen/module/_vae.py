@@ -51,7 +51,7 @@ class MetVAEModule(BaseModuleClass):
     def initialize(self, x: Tensor) -> None:
         """Fit the scaling to `x`, and start the decoder at its mean."""
         self.scaler.fit(x, torch.arange(len(x)))
-        self.decoder[-1].bias.copy_(self.scaler(x).mean(0).logit(eps=0.01))
+        self.decoder.get_parameter("3.bias").copy_(self.scaler(x).mean(0).logit(eps=0.01))
 
     @torch.no_grad()
     def fit_variance(self, scaled: Tensor) -> None:
@@ -149,27 +149,28 @@ class SubspaceVAEModule(MetVAEModule):
         super().__init__(self.n_components, n_hidden, n_latent)
         self.scaler = Subspace(n_genes, self.n_components)
         self.register_buffer("reliability", torch.ones(n_latent))
+        self.register_buffer("noise_scale", torch.ones(()))  # also the unit of what the networks add
 
     @torch.no_grad()
     def initialize(self, x: Tensor, weight: Tensor) -> None:  # type: ignore[override]
         """Find the subspace of the weighted samples, and start at their probabilistic PCA."""
         variances = self.scaler.fit(x, weight)
-        self.variance.copy_(variances[self.n_latent :].mean().clamp_min(1e-4))
-        signal = (variances[: self.n_latent] - self.variance).clamp_min(self.variance / 100)
+        noise = variances[self.n_latent :].mean().clamp_min(1e-4)
+        signal = (variances[: self.n_latent] - noise).clamp_min(noise / 100)
+        self.noise_scale.copy_(noise.sqrt())
         self.prior_scale.copy_(signal.sqrt())
-        self.reliability.copy_(signal / (signal + self.variance))
-        for network in (self.encoder, self.decoder):
-            network[-1].weight.zero_()
-            network[-1].bias.zero_()
+        self.reliability.copy_(signal / (signal + noise))
+        for weight in (*self.encoder[-1].parameters(), *self.decoder[-1].parameters()):
+            weight.zero_()
 
     def _posterior(self, scaled: Tensor) -> Normal:
-        learned, spread = super()._posterior(scaled), (self.reliability * self.variance).sqrt()
+        learned, spread = super()._posterior(scaled), self.reliability.sqrt() * self.noise_scale
         mean = scaled[:, : self.n_latent] * self.reliability + learned.loc * spread
         return Normal(mean, learned.scale * spread, validate_args=False)
 
     def generative(self, z: Tensor) -> dict[str, Tensor]:
         """The `mean` of the principal scores."""
-        return {"mean": F.pad(z, (0, self.n_components - self.n_latent)) + self.decoder(z) * self.variance.sqrt()}
+        return {"mean": F.pad(z, (0, self.n_components - self.n_latent)) + self.decoder(z) * self.noise_scale}
 
     def move(self, x: Tensor, start: Tensor, end: Tensor) -> Tensor:
         """`x + decode(end) - decode(start)`."""
