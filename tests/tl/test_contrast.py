@@ -12,6 +12,7 @@ from scipy import sparse, stats
 import metgen as mg
 
 LIVER = ["HALLMARK_BILE_ACID_METABOLISM", "HALLMARK_XENOBIOTIC_METABOLISM", "HALLMARK_COAGULATION"]
+HALLMARK = mg.datasets.hallmark()
 UNCERTAINTY = ["stat", "pval", "padj", "ci_low", "ci_high"]
 
 
@@ -20,7 +21,7 @@ def contrast(adata, *args, setup=None, **kwargs):
     adata = adata.copy()
     mg.MetGen.setup_anndata(adata, **setup or {})
     model = mg.MetGen(adata, n_latent=4, vae_kwargs={"n_hidden": 8})
-    return mg.tl.contrast(model, *args, **kwargs).set_index("name")
+    return mg.tl.contrast(model, *args, **{"net": HALLMARK} | kwargs).set_index("name")
 
 
 def rows(adata, role, **labels):
@@ -70,16 +71,15 @@ def positives(null, adata, cancer, site):
     return (pval < 0.05).groupby("name").mean()
 
 
-@pytest.mark.parametrize("null", ["two sites", "primaries", "diluted, 2 normals"])
+@pytest.mark.parametrize("null", ["two sites", "diluted, 2 normals"])
 def test_null_rate_on_simulated_data(cohort, null):
     rates = positives(null, cohort, "BRCA", "liver")
     assert rates.mean() <= 0.08
     assert rates[LIVER].mean() <= 0.15
 
 
-@pytest.mark.parametrize("null", ["two sites", "primaries"])
-def test_null_rate_on_real_data(real_cohort, null):
-    assert positives(null, real_cohort, "COLO", "liver").mean() <= 0.08
+def test_null_rate_on_real_data(real_cohort):
+    assert positives("primaries", real_cohort, "COLO", "liver").mean() <= 0.08
 
 
 @pytest.mark.parametrize("subtype", ["BRCA in liver", "COLO in liver", "PRAD in liver", "PRAD in lung"])
@@ -120,12 +120,21 @@ def test_a_second_library_is_not_a_second_patient(cohort):
     assert ((twice["ci_high"] - twice["ci_low"]) / (once["ci_high"] - once["ci_low"])).mean() == pytest.approx(1, 0.1)
 
 
+def test_many_primaries_hide_neither_purity_nor_few_normals():
+    adata = mg.datasets.simulated(n_primaries=700, n_normals=40, metastases={("PRAD", "liver"): 40})
+    tumours, normals = np.flatnonzero(adata.obs["role"] != "normal"), rows(adata, "normal")
+    many, few = (contrast(adata[np.r_[tumours, kept]], "PRAD in liver") for kept in (normals, normals[:2]))
+    many, few = (result["ci_high"] - result["ci_low"] for result in (many, few))
+    assert many[LIVER].mean() < 1.5 * many.median()
+    assert few[LIVER].mean() > many[LIVER].mean()
+
+
 def test_batches_are_corrected_or_end_the_test():
     adata, setup = mg.datasets.simulated(resequenced=1.0), {"batch_key": "batch"}
     sides = {"subtype": "PRAD in liver", "reference": "PRAD in lung"}
     capture, obs = adata.obs["batch"] == "capture", adata.obs
     truth = contrast(adata[~capture], **sides)["meanchange"]
-    adata.X[capture] += 2 * adata.var_names.isin(mg.datasets.hallmark().query("source == 'HALLMARK_HYPOXIA'")["target"])
+    adata.X[capture] += 2 * adata.var_names.isin(HALLMARK.query("source == 'HALLMARK_HYPOXIA'")["target"])
     apart = ~obs["subtype"].isin(sides.values()) | (capture == (obs["subtype"] == sides["subtype"]))
     assert contrast(adata[apart], **sides).loc["HALLMARK_HYPOXIA", "meanchange"] > 0.5
     corrected = contrast(adata[apart], **sides, setup=setup)

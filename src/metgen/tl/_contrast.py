@@ -25,7 +25,7 @@ from ._replicates import patient_means
 
 logger = logging.getLogger(__name__)
 
-_DRAWS = 16  # diluted primaries for each patient of the smaller side
+_DRAWS = 16  # diluted primaries for each patient with a metastasis, at least
 _FOLDS = 8
 _LIBRARY_NOISE = 0.1  # the variance between a patient's libraries, as a share of that between patients
 
@@ -101,7 +101,7 @@ def contrast(
         ]
 
     name = "diluted primaries" if reference is None else other.name
-    change = sum(term.mean() for term in terms)
+    change: pd.Series = sum(term.mean() for term in terms)
     batch_error = cohort.batch_error(group, base)
     if min(group.n, base.n) < 2 or batch_error == np.inf:
         few = f"they have {group.n} and {base.n} real patients, and each needs two"
@@ -206,8 +206,7 @@ def _against_diluted(
 ) -> list[pd.DataFrame]:
     """A row for each patient with a metastasis, a primary or a normal. The three means add up to the difference."""
     purity = _fit(metastases.x, primaries.mean(), normals.mean())
-    n = len(set(metastases.patient))
-    rounds = math.ceil(max(_DRAWS * min(n, primaries.n), n) / primaries.n)
+    rounds = math.ceil(_DRAWS * len(set(metastases.patient)) / primaries.n)
     turns = np.arange(rounds * primaries.n)
     # Each round takes every primary once, and the next slice of the purities: so a primary meets their whole range.
     tumour = primaries.draw(np.concatenate([rng.permutation(primaries.n) for _ in range(rounds)]), rng)
@@ -216,15 +215,14 @@ def _against_diluted(
     host = normals.draw(rng.permutation(turns) + rng.integers(normals.n), rng)
     diluted = _dilute_like(purity[target], primaries, tumour, normals, host)
 
-    # GSVA places a sample within the cohort, so the metastases are repeated to weigh as much as the primaries do.
+    # GSVA places a sample within the cohort, so the metastases are repeated as the primaries are.
     scores = score(np.vstack([diluted, *[metastases.x] * min(rounds, _DRAWS)]))
-    left, own = scores[: len(turns)], scores[len(turns) :][: len(metastases.x)]
-    effects = []
-    for patient in (primaries.patient[tumour], metastases.patient[target], normals.patient[host]):
-        effects.append(patient_means(left, patient))
-        left = left - effects[-1].loc[patient].to_numpy()
-    of_primary, of_purity, of_normal = effects
-    return [patient_means(own, metastases.patient) - of_purity, -of_primary, -of_normal]
+    drawn, own = scores[: len(turns)], scores[len(turns) :][: len(metastases.x)]
+    # Each metastasis meets the dilutions at its own purity. What those leave is due to their primaries and normals.
+    expected = patient_means(drawn, metastases.patient[target])
+    left = drawn - expected.loc[metastases.patient[target]].to_numpy()
+    sources = (-patient_means(left, patient) for patient in (primaries.patient[tumour], normals.patient[host]))
+    return [patient_means(own, metastases.patient) - expected, *sources]
 
 
 def _fit(x: NDArray, tumour: NDArray, host: NDArray) -> NDArray[np.float32]:
