@@ -1,0 +1,115 @@
+import ast
+import inspect
+import re
+import subprocess
+import sys
+from operator import attrgetter
+from pathlib import Path
+
+import pytest
+from scvi.model.base import BaseModelClass
+
+import metgen as mg
+import metgen.module
+import metgen.train
+
+ROOT = Path(__file__).parents[1]
+SOURCE = ROOT / "src/metgen"
+DATA = {"adata", "generated", "model", "path", "primary", "result", "studies", "study", "table", "vae", "z"}
+NO_DATA_FIRST = {"generate", "load", "sample", "save", "train"}  # a model holds its data
+POSITIONAL = {  # may have a default and still go by position
+    "MetGen": {"adata", "registry"},
+    "MetVAE": {"adata", "registry"},
+    "train": {"max_epochs"},
+    "save": {"prefix", "overwrite", "save_anndata"},
+    "load": {"adata", "accelerator", "device", "prefix"},
+    "get_latent_representation": {"adata", "indices"},
+    "get_source_representation": {"adata", "indices"},
+    "get_normalized_expression": {"adata", "indices"},
+    "posterior_predictive_sample": {"adata", "indices"},
+    "generate": {"n_samples"},
+    "sample": {"n_samples"},
+    "predict": {"normal"},
+    "score_pathways": {"net"},
+    "source_heatmap": {"subtype"},
+}
+HOUSEKEEPING = {*dir(BaseModelClass), "setup_annbatch"}  # scvi-tools' own; 1.5 adds the last
+HOUSEKEEPING -= {"setup_anndata", "train", "save", "load", "get_normalized_expression"}
+
+
+def public(owner, prefix=""):
+    """The dotted names of all that users call, less scvi-tools' housekeeping methods."""
+    if inspect.isclass(owner):
+        own = {name for base in owner.__mro__ if base.__module__.startswith("metgen") for name in vars(base)}
+        names = sorted(name for name in own - HOUSEKEEPING if not name.startswith("_"))
+    else:
+        names = owner.__all__
+    for name in names:
+        member = getattr(owner, name)
+        if not inspect.ismodule(member):
+            yield prefix + name
+        if inspect.ismodule(member) or inspect.isclass(member):
+            yield from public(member, f"{prefix}{name}.")
+
+
+PUBLIC = list(public(mg))
+CALLABLES = pytest.mark.parametrize("name", [name for name in PUBLIC if callable(attrgetter(name)(mg))])
+
+
+def parameters(name):
+    return [p for p in inspect.signature(attrgetter(name)(mg)).parameters.values() if p.name != "self"]
+
+
+@CALLABLES
+def test_data_come_first_and_options_are_keywords(name):
+    short = name.rpartition(".")[2]
+    positional = [p for p in parameters(name) if p.kind < p.KEYWORD_ONLY]
+    assert not positional or short in NO_DATA_FIRST or positional[0].name in DATA
+    assert {p.name for p in positional if p.default is not p.empty} == POSITIONAL.get(short, set())
+
+
+@CALLABLES
+def test_seeds_are_called_rng(name):
+    for p in parameters(name):
+        assert not re.search("seed|random_state", p.name)
+        assert p.name != "rng" or p.kind == p.KEYWORD_ONLY
+
+
+@CALLABLES
+def test_everything_is_annotated(name):
+    signature = inspect.signature(attrgetter(name)(mg))
+    assert signature.return_annotation is not signature.empty
+    assert [p.name for p in parameters(name) if p.annotation is p.empty] == []
+
+
+@CALLABLES
+def test_every_parameter_is_documented(name):
+    docstring = inspect.getdoc(attrgetter(name)(mg))
+    section = docstring.partition("Parameters\n----------\n")[2].split("\n\n")[0]
+    documented = re.findall(r"\w+", " ".join(re.findall(r"^\S.*(?=\n    \S)", section, re.MULTILINE)))
+    assert sorted(documented) == sorted(p.name for p in parameters(name))
+
+
+def test_every_public_name_is_in_the_manual():
+    listed = re.findall(r"^   ([\w.]+)$", (ROOT / "docs/api.md").read_text(encoding="utf-8"), re.MULTILINE)
+    internals = [f"{package}.{name}" for package in ("module", "train") for name in getattr(mg, package).__all__]
+    assert set(PUBLIC + internals) - set(listed) == set()
+
+
+def test_imports_follow_the_order_of_the_architecture():
+    section = (ROOT / "docs/contributing.md").read_text(encoding="utf-8").split("\n## ")[1]
+    order = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|[^|]+", section, re.MULTILINE)))
+    for file in set(SOURCE.rglob("*.py")) - set(SOURCE.glob("__*__.py")):
+        allowed = order[: order.index(file.relative_to(SOURCE).parts[0].removesuffix(".py")) + 1]
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                names = " ".join(f"{getattr(node, 'module', '')}.{alias.name}" for alias in node.names)
+                imported = {re.sub("MetGen|MetVAE", "model", name) for name in re.findall(r"\bmetgen\.(\w+)", names)}
+                assert imported <= set(allowed), f"{file}:{node.lineno}"
+
+
+def test_importing_metgen_loads_nothing_heavy():
+    code = "import sys, metgen; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "metgen" in loaded
+    assert not {"torch", "anndata"} & set(loaded)
