@@ -90,8 +90,8 @@ def test_purity_and_heritability_follow_the_data(held_out):
     mg.MetGen.setup_anndata(unrelated)
     other = mg.MetGen(unrelated)
     other.train(1, rng=0, enable_progress_bar=False)
-    assert model.module.anchor.heritability[0] == pytest.approx(0.6, abs=0.12)
-    assert other.module.anchor.heritability[0] < 0.25
+    assert model.module.anchor.heritability[0].median() == pytest.approx(0.6, abs=0.12)
+    assert other.module.anchor.heritability[0].median() < 0.25
 
 
 def test_the_published_recipe_finds_each_subtype_and_collapses_on_it(paper_model, cohort):
@@ -99,6 +99,11 @@ def test_the_published_recipe_finds_each_subtype_and_collapses_on_it(paper_model
     made, real = (a.to_df().groupby(a.obs["subtype"].astype(str)) for a in (made, real))
     assert cdist(made.mean(), real.mean()).argmin(1).tolist() == list(range(5))
     assert (made.var().sum(axis=1) < 0.1 * real.var().sum(axis=1)).all()
+
+
+def test_no_subtype_takes_on_anothers_markers(held_out):
+    made = held_out[0].generate(cancer_type=["BRCA", "COLO"], tissue="lung", rng=0)
+    assert made[:, ["ALB", "KLK3"]].X.max() < 4 < made[:, "SFTPC"].X.mean()
 
 
 def test_host_markers_rise_on_real_data(real_cohort, fit):

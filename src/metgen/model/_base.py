@@ -133,7 +133,7 @@ class BaseMetModel(BaseModelClass):
 
     def _read(self, adata: AnnData, rows: NDArray | None = None) -> Tensor:
         if self._reference is None:
-            return self._read_cohort(adata)
+            return self._read_cohort(adata)[slice(None) if rows is None else rows]
         return self._reference.read(self._reference.prepare(adata), self._setup["layer"], self._var.index, rows)[0]
 
     def _read_cohort(self, adata: AnnData) -> Tensor:

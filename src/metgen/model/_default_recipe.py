@@ -19,6 +19,7 @@ from metgen.train import PairBatches
 logger = logging.getLogger(__name__)
 
 _N_ANCHORS = 512
+_MAX_GAIN = 4  # of a gene that the codes barely reach
 _MAX_PRIMARIES = 128  # of a cancer type, among the residuals
 _RESIDUAL_PRIOR = 20  # patients' worth of other subtypes' residuals
 
@@ -103,7 +104,7 @@ class DefaultRecipe(PaperRecipe):
         for cancer, rows in enumerate(source_pools(samples, self.train, self.shape)[0]):
             rows = rows[torch.randperm(len(rows))[:_MAX_PRIMARIES]]
             size = fitted.variation[cancer].sqrt() / self.module.vae.scaler.unit.cpu()
-            codes.append(self.encode_change(self.x[rows] - fitted.tumour[cancer]) / size)
+            codes.append(self.encode_change((self.x[rows] - fitted.tumour[cancer]) * fitted.retained[cancer]) / size)
             n = len(fitted.primaries[cancer]) - 1
             odds = n / (n + _RESIDUAL_PRIOR) + 1e-6  # many primaries count as much as the metastases
             weights.append((grid[:, :1] == cancer).expand(-1, len(rows)) * odds / len(rows))
@@ -155,21 +156,27 @@ class DefaultRecipe(PaperRecipe):
 
     @torch.no_grad()
     def calibrate(self, samples: pd.DataFrame) -> None:
-        """Scale each subtype's noise so that, with what the sources bring, its variance is that of real patients."""
+        """Scale the noise so that, with what the sources bring, a subtype's genes vary as in real patients."""
         module, fitted, device = self.module, self.estimates, self.model.device
         spread, tumour, host = (values.to(device) for values in (self.spread(), fitted.tumour, fitted.host))
-        (batch,) = self.pairs(samples, fitted.grid, n_pairs=48, n_sources=48, max_subtypes=len(fitted.grid))
+        (batch,) = self.pairs(samples, fitted.grid, n_pairs=64, n_sources=64, max_subtypes=len(fitted.grid))
         codes = module.encode_sources(batch[REGISTRY_KEYS.X_KEY])
-        noise, gain = torch.randn(48, 8, module.vae.n_latent, device=device), torch.ones_like(spread)
+        noise, axes = torch.randn(64, 16, module.vae.n_latent, device=device), module.vae.scaler.axes
         for i, (c, t) in enumerate(fitted.grid.tolist()):
             one = batch | {key: batch[key][i : i + 1] for key in ("cancer", "tissue", "primary", "normal", "quantile")}
-            mixed = module.mixer(codes[one["primary"][0]], codes[one["normal"][0]])
-            steady, random = module.correction(mixed[:, None], noise)
             x = module.shifted_anchors(one)
             x -= dilute(tumour[c], host[t], module.anchor.purity[c, t, one["quantile"][0], None])
-            x = module.vae.move(x, torch.zeros_like(steady[:, 0]), steady[:, 0] * spread[c, t])
-            brought = (x - x.mean(0)).square_().sum() / (len(x) - 1) / fitted.spread[c, t].item() ** 2
-            gain[c, t] = ((1 - brought).clamp_min(0.1) / random.square().sum(-1).mean().clamp_min(1e-6)).sqrt()
-        for buffer, values in ((module.spread, spread), (module.gain, gain)):
-            buffer.fill_(values.mean())  # the last row and column serve a muted cancer type or tissue
-            buffer[:-1, -1], buffer[-1, :-1], buffer[:-1, :-1] = values.mean(1), values.mean(0), values
+            brought = (x - x.mean(0)).square_().sum(0) / (len(x) - 1) / fitted.spread[c, t].item() ** 2
+            mixed = module.mixer(codes[one["primary"][0]], codes[one["normal"][0]])
+            random = module.correction(mixed[:, None], noise)[1].flatten(0, 1)
+            coded = axes[: random.shape[1]]
+            given = (random.T @ random @ coded * coded).sum(0).clamp_min(1e-12) / len(random)
+            profile = fitted.profile(c, t).to(device)
+            ratio = ((profile - brought).maximum(profile / 10) / given).clamp_max(_MAX_GAIN**2)
+            total = (1 - brought.sum()).clamp_min(0.1)
+            module.gain[c, t] = (total / given.sum()).sqrt()
+            module.gene_gain[c, t] = (ratio * given.sum() / (ratio * given).sum()).sqrt()
+        module.spread[:-1, :-1] = spread
+        for table in (module.spread, module.gain, module.gene_gain):  # for a muted tissue, then a muted cancer type
+            table[:-1, -1] = table[:-1, :-1].mean(1)
+            table[-1] = table[:-1].mean(0)

@@ -12,9 +12,10 @@ from metgen.module import Anchor, dilute, fit_purity
 from metgen.module._anchor import N_QUANTILES
 
 # Each prior counts for this many patients
-_PURITY_PRIOR, _SPREAD_PRIOR, _HERITABILITY_PRIOR = 3, 5, 6
+_PURITY_PRIOR, _SPREAD_PRIOR, _HERITABILITY_PRIOR, _PROFILE_PRIOR = 3, 5, 6, 10
 _HERITABILITY = 0.6
 _MIN_PRIMARIES = 3
+_FLOOR = 0.01  # of a gene's variance
 
 
 def kinship(grid: Tensor, real: pd.DataFrame, weight: Tensor, *, prior: float, cancer: float, site: float) -> Tensor:
@@ -54,13 +55,13 @@ def batch_effects(x: Tensor, real: pd.DataFrame, n_batches: int) -> tuple[Tensor
 
 
 def _moments(x: Tensor, pools: list[Tensor]) -> tuple[Tensor, Tensor]:
-    """The mean of each pool, and its variance summed over genes."""
-    means, variances = torch.zeros(len(pools), x.shape[1]), torch.zeros(len(pools))
+    """The mean and the variance of each pool."""
+    means, variances = torch.zeros(2, len(pools), x.shape[1])
     for i, rows in enumerate(pools):
         for part in rows.split(256):
             means[i] += x[part].sum(0) / len(rows)
         for part in rows.split(256):
-            variances[i] += (x[part] - means[i]).square_().sum() / max(len(rows) - 1, 1)
+            variances[i] += (x[part] - means[i]).square_().sum(0) / max(len(rows) - 1, 1)
     return means, variances
 
 
@@ -104,8 +105,8 @@ class Estimates:
         self.x, self.shape = x, shape
         self.grid = torch.cartesian_prod(*map(torch.arange, shape))
         self.primaries = rows_of(samples, "primary", "cancer", shape[0])
-        self.tumour, variation = _moments(x, self.primaries)
-        self.host, _ = _moments(x, rows_of(samples, "normal", "tissue", shape[1]))
+        self.tumour, self.tumour_variance = _moments(x, self.primaries)
+        self.host, self.host_variance = _moments(x, rows_of(samples, "normal", "tissue", shape[1]))
         self.real = real = samples[samples["learned"]]
         self.batch_effect, self.confounded = torch.zeros(1, x.shape[1]), list[int]()
         if n_batches > 1:
@@ -121,7 +122,8 @@ class Estimates:
         self.purity = self._quantiles(purity, kinship(self.grid, real, weight, prior=_PURITY_PRIOR, cancer=0, site=20))
 
         self.enough = torch.tensor([len(rows) >= _MIN_PRIMARIES for rows in self.primaries])
-        typical = variation[self.enough].mean().nan_to_num(0).clamp_min(0.01 * x.shape[1])
+        variation = self.tumour_variance.sum(1)
+        typical = variation[self.enough].mean().nan_to_num(0).clamp_min(_FLOOR * x.shape[1])
         self.variation = torch.where(self.enough, variation.clamp_min(typical / 100), typical)
         variance = self._variances(belongs @ deviation.square().sum(1) * (n > 1), n - 1, subtypes)
         self.spread = variance.sqrt()
@@ -131,7 +133,12 @@ class Estimates:
         # A deviation from a mean of few patients is too small; one patient has none
         self.residuals = deviation * (n / (n - 1)).nan_to_num(posinf=0).sqrt()[member, None]
         self.residual_weight = weight * (1 - 1 / n)[member]
-        self.heritability = self._heritability(samples, purity, deviation)
+        self.pooled_variance = _normalized(self.residual_weight) @ self.residuals.square()
+        cancer, tissue = subtypes[member].T
+        share = self._tumour_share(cancer, tissue, purity[:, None])
+        slope = self._slope(samples, share, deviation)[:, None]
+        inherited = slope.minimum(self._ceiling(cancer, share.square() * self.tumour_variance[cancer]))
+        self.heritability, self.retained = torch.where(self.enough[:, None], inherited, 1), inherited / slope
 
     def corrected(self, real: pd.DataFrame) -> Tensor:
         """The expression of metastases, as if in the first batch."""
@@ -144,6 +151,24 @@ class Estimates:
             purity[rows] = fit_purity(x[rows], self.tumour[cancer], self.host[tissue])
             x[rows] -= dilute(self.tumour[cancer], self.host[tissue], purity[rows, None])
         return purity, x
+
+    def profile(self, cancer: int, tissue: int) -> Tensor:
+        """The share of a subtype's variance that falls on each gene.
+
+        Its own patients are drawn toward a prior that is high only where its sources and all metastases vary,
+        so that no subtype takes on another's markers.
+        """
+        share = self._tumour_share(cancer, tissue, self.purity[cancer, tissue].median())
+        sources = (share * self.retained[cancer]).square() * self.tumour_variance[cancer]
+        sources += (1 - share).square() * self.host_variance[tissue]
+        prior = _normalized(((sources + _FLOOR) * (self.pooled_variance + _FLOOR)).sqrt())
+        own = tensor((self.real["cancer"] == cancer) & (self.real["tissue"] == tissue))
+        squares = self.residual_weight[own] @ self.residuals[own].square()
+        return _normalized(squares + _PROFILE_PRIOR * prior * self.spread[cancer, tissue] ** 2)
+
+    def _tumour_share(self, cancer: Tensor | int, tissue: Tensor | int, purity: Tensor) -> Tensor:
+        """The part of each gene that comes from the tumour, and so can carry a primary's deviation."""
+        return purity * (self.tumour[cancer] - dilute(self.tumour[cancer], self.host[tissue], purity)).exp2()
 
     def _quantiles(self, purity: Tensor, weights: Tensor) -> Tensor:
         purity, order = purity.sort()
@@ -161,7 +186,7 @@ class Estimates:
         count[*subtypes.T] += freedom
         return total / count
 
-    def _heritability(self, samples: pd.DataFrame, purity: Tensor, deviation: Tensor) -> Tensor:
+    def _slope(self, samples: pd.DataFrame, share: Tensor, deviation: Tensor) -> Tensor:
         """Each cancer type's slope of metastases' deviations on their own primaries', in patients with both."""
         primaries = samples[samples["role"] == "primary"].drop_duplicates(["patient", "cancer"])
         pairs = self.real.assign(place=range(len(self.real))).merge(
@@ -169,22 +194,29 @@ class Estimates:
         )
         slope = torch.full(self.shape[:1], _HERITABILITY * _HERITABILITY_PRIOR)
         count = torch.full(self.shape[:1], float(_HERITABILITY_PRIOR))
-        for (cancer, tissue), own in pairs.groupby(["cancer", "tissue"]):
+        for (cancer, _), own in pairs.groupby(["cancer", "tissue"]):
             place, primary = tensor(own["place"]), self.x[tensor(own["primary"])]
-            tumour, share = self.tumour[cancer], purity[place, None]
-            # Only the tumour's part of each gene can carry the deviation
-            passed = (primary - primary.mean(0)) * share * (tumour - dilute(tumour, self.host[tissue], share)).exp2()
-            freedom = own["patient"].nunique() - 1
+            passed, freedom = (primary - primary.mean(0)) * share[place], own["patient"].nunique() - 1
             slope[cancer] += freedom * (passed * deviation[place]).sum() / passed.square().sum().clamp_min(1e-9)
             count[cancer] += freedom
         # The inherited part must leave room for the rest of the metastases' variance
         most = (0.7 * self.spread.square().amin(1) / self.variation).sqrt().clamp_max(1)
-        return torch.where(self.enough, (slope / count).clamp_min(0.1).minimum(most), 1)
+        return (slope / count).clamp_min(0.1).minimum(most)
+
+    def _ceiling(self, cancer: Tensor, passed: Tensor) -> Tensor:
+        """The heritability at which a gene's `passed` variance alone would be all that its metastases show.
+
+        It keeps out what varies in primaries only, such as the healthy tissue around them.
+        """
+        weight = (cancer == torch.arange(self.shape[0])[:, None]) * self.residual_weight
+        freedom = weight.sum(1, keepdim=True)
+        real, inherited = (_normalized(weight) @ values + _FLOOR for values in (self.residuals.square(), passed))
+        return (real / inherited) ** (freedom / (freedom + _SPREAD_PRIOR) / 2)
 
     def store(self, anchor: Anchor) -> None:
         """Copy the estimates into the module. With few primaries nothing drifts, as their mean would reveal them."""
         anchor.heritability.copy_(self.heritability)
-        anchor.pull.copy_((1 - self.heritability[:, None]) * self.tumour)
+        anchor.pull.copy_((1 - self.heritability) * self.tumour)
         anchor.purity.copy_(self.purity)
         anchor.shift.copy_(self.shift)
         anchor.batch_effect.copy_(self.batch_effect)

@@ -1,19 +1,21 @@
 """Where generated samples go: into memory, or chunk by chunk into a file."""
 
 import shutil
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
 import psutil
 import zarr
 from anndata import AnnData
+from anndata.io import write_elem
 from joblib import effective_n_jobs
 from tqdm.auto import tqdm
 
 from metgen._files import staged
-from metgen.model._generation import Job
+from metgen.model._generation import BLOCK, Job
 
 CODES = "X_metvae"
 _LABEL_BYTES = 600  # for each sample, at the peak of building obs
@@ -50,30 +52,23 @@ def fill(frame: AnnData, job: Job, chunk_size: int, n_jobs: int | None) -> AnnDa
 
 def stream(frame: AnnData, job: Job, chunk_size: int, n_jobs: int | None, out: Path, overwrite: bool) -> None:
     """Write `frame` and the job's expression and codes to `out`, holding one chunk at a time."""
-
-    def write(create: Any) -> None:
-        shapes = {"X": frame.shape, f"obsm/{CODES}": (len(job), job.module.vae.n_latent)}
-        arrays = [create(name, shape) for name, shape in shapes.items()]
+    shapes = {"X": frame.shape, f"obsm/{CODES}": (len(job), job.module.vae.n_latent)}
+    with staged(out.parent, [out.name], overwrite=overwrite) as folder, ExitStack() as stack:
+        if out.suffix == ".h5ad":
+            group = stack.enter_context(h5py.File(folder / out.name, "w"))
+            create = group.create_dataset
+        else:
+            group = zarr.open_group(folder / out.name, mode="w", zarr_format=2)  # what every anndata reads
+            create = partial(group.create_array, compressors=None, overwrite=True)
+        write_elem(group, "/", frame)
+        arrays = [
+            create(name, shape=shape, dtype="float32", chunks=(min(BLOCK, shape[0]), shape[1]))
+            for name, shape in shapes.items()
+        ]
         for array in arrays:
             array.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
-        with tqdm(total=len(job), desc="Generating", unit=" samples", delay=2) as progress:
-            for rows, *results in job.chunks(chunk_size, n_jobs):
-                for array, values in zip(arrays, results, strict=True):
-                    array[rows] = values
-                progress.update(rows.stop - rows.start)
-
-    with staged(out.parent, [out.name], overwrite=overwrite) as folder:
-        path = folder / out.name
-        if out.suffix == ".h5ad":
-            frame.write_h5ad(path)
-            with h5py.File(path, "r+") as file:
-                write(lambda name, shape: file.create_dataset(name, shape, "float32"))
-        else:
-            frame.write_zarr(path)
-            group = zarr.open_group(path, mode="r+", use_consolidated=False)
-            write(
-                lambda name, shape: group.create_array(
-                    name, shape=shape, dtype="float32", chunks=(128, shape[1]), compressors=None, overwrite=True
-                ),
-            )
-            zarr.consolidate_metadata(path)
+        progress = stack.enter_context(tqdm(total=len(job), desc="Generating", unit=" samples", delay=2))
+        for rows, *results in job.chunks(chunk_size, n_jobs):
+            for array, values in zip(arrays, results, strict=True):
+                array[rows] = values
+            progress.update(rows.stop - rows.start)

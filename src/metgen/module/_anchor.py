@@ -18,6 +18,11 @@ def fit_purity(x: Tensor, tumour: Tensor, host: Tensor) -> Tensor:
     return _PURITIES[torch.cdist(x - tumour, dilute(tumour, host, _PURITIES[:, None]) - tumour).argmin(1)]
 
 
+def by_subtype(table: Tensor, cancer: Tensor, tissue: Tensor) -> Tensor:
+    """`table[cancer, tissue]`, several times faster."""
+    return table.flatten(0, 1).index_select(0, cancer * table.shape[1] + tissue)
+
+
 class Anchor(nn.Module):
     """What the default recipe estimates in closed form.
 
@@ -29,7 +34,7 @@ class Anchor(nn.Module):
         The cohort's sizes.
     """
 
-    heritability: Tensor  # share of its own deviation that a tumour keeps
+    heritability: Tensor  # share of its own deviation that a tumour keeps, by cancer type and gene
     pull: Tensor  # the rest of it: (1 - heritability) times the cancer type's mean
     purity: Tensor  # quantiles
     shift: Tensor  # mean change from anchor to metastasis
@@ -37,7 +42,7 @@ class Anchor(nn.Module):
 
     def __init__(self, n_genes: int, n_cancers: int, n_tissues: int, n_batches: int) -> None:
         super().__init__()
-        self.register_buffer("heritability", torch.ones(n_cancers))
+        self.register_buffer("heritability", torch.ones(n_cancers, n_genes))
         self.register_buffer("pull", torch.zeros(n_cancers, n_genes))
         self.register_buffer("purity", torch.ones(n_cancers, n_tissues, N_QUANTILES))
         self.register_buffer("shift", torch.zeros(n_cancers + 1, n_tissues + 1, n_genes))
@@ -45,12 +50,8 @@ class Anchor(nn.Module):
 
     def forward(self, primary: Tensor, normal: Tensor, cancer: Tensor, purity: Tensor) -> Tensor:
         """The anchor of each row."""
-        tumour = self.pull.index_select(0, cancer).addcmul_(primary, self.heritability[cancer, None])
+        tumour = self.pull.index_select(0, cancer).addcmul_(primary, self.heritability.index_select(0, cancer))
         return dilute(tumour, normal, purity[:, None])
-
-    def shift_of(self, cancer: Tensor, tissue: Tensor) -> Tensor:
-        """The shift of each row."""
-        return self.shift.flatten(0, 1).index_select(0, cancer * self.shift.shape[1] + tissue)
 
     def purity_at(self, cancer: Tensor, tissue: Tensor, level: Tensor) -> Tensor:
         """The purity at each row's quantile `level`, in [0, 1)."""

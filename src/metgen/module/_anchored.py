@@ -5,7 +5,7 @@ from scvi import REGISTRY_KEYS
 from scvi.module.base import LossOutput
 from torch import Tensor
 
-from metgen.module._anchor import Anchor
+from metgen.module._anchor import Anchor, by_subtype
 from metgen.module._generator import Intervention, MetGenModule, Tensors
 from metgen.module._losses import contrastive_loss, energy_score
 from metgen.module._vae import SubspaceVAEModule
@@ -46,6 +46,7 @@ class AnchoredModule(MetGenModule):
         self.register_buffer("directions", torch.eye(vae.n_latent))
         self.register_buffer("spread", torch.ones(anchor.shift.shape[:2]))
         self.register_buffer("gain", torch.ones(anchor.shift.shape[:2]))
+        self.register_buffer("gene_gain", torch.ones(anchor.shift.shape))
         self.register_buffer("sex_linked", sex_linked)
 
     @torch.no_grad()
@@ -68,7 +69,7 @@ class AnchoredModule(MetGenModule):
         cancer, tissue = (tensors[key][:, None].expand(-1, n_pairs).flatten() for key in ("cancer", "tissue"))
         primary, normal = (x.index_select(0, tensors[key].flatten()) for key in ("primary", "normal"))
         purity = self.anchor.purity[cancer, tissue, tensors["quantile"].flatten()]
-        return self.anchor(primary, normal, cancer, purity).add_(self.anchor.shift_of(cancer, tissue))
+        return self.anchor(primary, normal, cancer, purity).add_(by_subtype(self.anchor.shift, cancer, tissue))
 
     def loss(self, tensors: Tensors, inference_outputs: Tensors, generative_outputs: Tensors) -> LossOutput:
         """The energy score against the subtype's residuals, plus the margin against other subtypes' codes."""
@@ -100,19 +101,21 @@ class AnchoredModule(MetGenModule):
         x = self.anchor(tensors["primary"], tensors["normal"], tensors["cancer"], tensors["purity"])
         if intervention.mute == "anchor":
             x.copy_(self.vae.scaler.centre)
-        change = torch.zeros_like(tensors["noise"])
-        if intervention.mute != "correction":
+        x += self.anchor.batch_effect[tensors["batch"][:1]]
+        if intervention.mute == "correction":
+            z = self.vae.encode(x)
+        else:
             cancer, tissue = (
                 torch.full_like(tensors[source], n - 1) if intervention.mutes(source, "correction") else tensors[source]
                 for source, n in zip(("cancer", "tissue"), self.gain.shape, strict=True)
             )
-            x += self.anchor.shift_of(cancer, tissue)
+            start = self.vae.encode(x.add_(by_subtype(self.anchor.shift, cancer, tissue)))
             steady, random = self.correction(self._mix(tensors, intervention), tensors["noise"])
-            change = self.spread[cancer, tissue, None] * (steady + self.gain[cancer, tissue, None] * random)
-        x += self.anchor.batch_effect[tensors["batch"][:1]]
-        start = self.vae.encode(x)
-        z = intervention.masked(start + change)
-        x = self.vae.move(x, start, z).clamp_min_(0)
+            z = start + self.spread[cancer, tissue, None] * (steady + self.gain[cancer, tissue, None] * random)
+            x.addcmul_(self.vae.difference(start, z), by_subtype(self.gene_gain, cancer, tissue))
+        if intervention.mask:
+            x += self.vae.difference(z, z := intervention.masked(z))
+        x.clamp_min_(0)
         if intervention.mute != "anchor" and not intervention.mutes("cancer", "anchor"):
             torch.where(self.sex_linked, tensors["primary"], x, out=x)
         return x, z

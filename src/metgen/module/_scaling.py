@@ -59,8 +59,4 @@ class Subspace(nn.Module):
 
     def inverse(self, scores: Tensor) -> Tensor:
         """Back to log2 expression."""
-        return self.displace(self.centre, scores)
-
-    def displace(self, x: Tensor, change: Tensor) -> Tensor:
-        """Move `x` within the subspace, keeping all of it that lies outside."""
-        return torch.addmm(x, change * self.unit, self.axes)
+        return torch.addmm(self.centre, scores * self.unit, self.axes)

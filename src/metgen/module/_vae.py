@@ -172,6 +172,6 @@ class SubspaceVAEModule(MetVAEModule):
         """The `mean` of the principal scores."""
         return {"mean": F.pad(z, (0, self.n_components - self.n_latent)) + self.decoder(z) * self.noise_scale}
 
-    def move(self, x: Tensor, start: Tensor, end: Tensor) -> Tensor:
-        """`x + decode(end) - decode(start)`."""
-        return self.scaler.displace(x, self.generative(end)["mean"] - self.generative(start)["mean"])
+    def difference(self, start: Tensor, end: Tensor) -> Tensor:
+        """`decode(end) - decode(start)`, before either is clipped at zero."""
+        return (self.generative(end)["mean"] - self.generative(start)["mean"]) * self.scaler.unit @ self.scaler.axes
