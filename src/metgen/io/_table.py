@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
+from typing import Literal
 
 import anndata as ad
 import numpy as np
@@ -45,14 +46,19 @@ class Table:
     var: pd.DataFrame
 
 
-def read_h5ad(path: Path, choose: Chooser) -> Table:
-    """The chosen samples of an AnnData file."""
+def open_h5ad(path: Path, backed: Literal["r"] | None = None) -> ad.AnnData:
+    """An AnnData file's content, or a message that says what is wrong with it."""
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no file {path}.")
     try:
-        adata = ad.read_h5ad(path, backed="r")
-    except FileNotFoundError:
-        raise
+        return ad.read_h5ad(path, backed=backed)
     except (OSError, KeyError, TypeError) as error:
         raise ValueError(f"{path} is cut, damaged or not an AnnData file ({error}). Save it again.") from None
+
+
+def read_h5ad(path: Path, choose: Chooser) -> Table:
+    """The chosen samples of an AnnData file."""
+    adata = open_h5ad(path, "r")
     with closing(adata.file):
         check_size(path, *adata.shape)
         if "X" not in adata.file:

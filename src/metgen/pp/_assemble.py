@@ -184,22 +184,30 @@ def _sample_names(obs: pd.DataFrame, x: Matrix, ledger: Ledger) -> pd.Index:
     return names
 
 
+def confounding(obs: pd.DataFrame) -> list[str]:
+    """Sentences on where study and biology cannot be told apart."""
+    if obs["study"].nunique() < 2:
+        return []
+    notes, confound = [], "so that study's technical effects cannot be told from their biology"
+    for role, key, plural in (
+        ("primary", "cancer_type", "primaries"),
+        ("normal", "tissue", "normals"),
+        ("metastasis", "subtype", "metastases"),
+    ):
+        samples = obs[obs["role"] == role]
+        if samples["study"].nunique() == 1:
+            notes.append(f"All {plural} come from {samples['study'].iloc[0]}, {confound}.")
+            continue
+        sources = samples.groupby(key, observed=True)["study"].unique()
+        if sole := [f"{label} ({studies[0]})" for label, studies in sources.items() if len(studies) == 1]:
+            notes.append(f"These {plural} each come wholly from one study, {confound}: {', '.join(sole)}.")
+    return notes
+
+
 def _note_design(obs: pd.DataFrame, ledger: Ledger) -> None:
     """Say where study and biology cannot be told apart, and which metastases lack a source."""
-    if obs["study"].nunique() > 1:
-        confound = "so that study's technical effects cannot be told from their biology"
-        for role, key, plural in (
-            ("primary", "cancer_type", "primaries"),
-            ("normal", "tissue", "normals"),
-            ("metastasis", "subtype", "metastases"),
-        ):
-            samples = obs[obs["role"] == role]
-            if samples["study"].nunique() == 1:
-                ledger.note(f"All {plural} come from {samples['study'].iloc[0]}, {confound}.")
-                continue
-            sources = samples.groupby(key, observed=True)["study"].unique()
-            if sole := [f"{label} ({studies[0]})" for label, studies in sources.items() if len(studies) == 1]:
-                ledger.note(f"These {plural} each come wholly from one study, {confound}: {', '.join(sole)}.")
+    for note in confounding(obs):
+        ledger.note(note)
     metastases = obs[obs["role"] == "metastasis"]
     for role, key, what in (("normal", "tissue", "sites"), ("primary", "cancer_type", "cancer types")):
         if lacking := sorted(set(metastases[key]) - set(obs.loc[obs["role"] == role, key])):

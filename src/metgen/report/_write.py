@@ -1,0 +1,114 @@
+"""The report, from a trained model to its files."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
+from platform import python_version
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from metgen._errors import message
+from metgen._files import staged
+from metgen._utils import RNGLike
+from metgen.datasets import hallmark
+from metgen.model import MetGen
+from metgen.tl._folds import check_counts
+from metgen.tl._samples import generated_subtypes
+
+from ._page import FILES, Page
+from ._paper import PaperSections
+from ._sections import Sections
+
+logger = logging.getLogger(__name__)
+
+_PACKAGES = ("metgen", "scvi-tools", "torch", "anndata", "scanpy", "decoupler", "scikit-learn", "numpy", "pandas")
+
+
+def write_report(
+    model: MetGen,
+    generated: AnnData,
+    folder: str | PathLike[str],
+    *,
+    n_folds: int = 5,
+    train_kwargs: Mapping[str, Any] | None = None,
+    net: pd.DataFrame | None = None,
+    paper: bool = False,
+    notes: Sequence[str] = (),
+    n_jobs: int | None = None,
+    progress: bool = True,
+    overwrite: bool = False,
+    rng: RNGLike = 0,
+) -> Path:
+    """Write one self-contained page on a model and its samples, with `tsne.png` and the tables as CSV.
+
+    A section that cannot be made says why. The files are written all or not at all.
+
+    Parameters
+    ----------
+    model
+        A trained model with its cohort. A cohort with `uns["simulated"]` is called simulated throughout.
+    generated
+        Its samples.
+    folder
+        Where to write. Other files there are left alone.
+    n_folds
+        Of :func:`~metgen.tl.cross_validate`, which refits the model as often; 0 for none.
+    train_kwargs
+        Passed to :meth:`~metgen.MetGen.train` in the refits. Give those that trained `model`.
+    net
+        Gene sets as a decoupler net. Hallmark by default.
+    paper
+        Add the paper's figures 2 to 5 and its five AUCs, for a model of :func:`~metgen.datasets.tcga_met500`.
+    notes
+        Sentences for the top of the page.
+    n_jobs, progress
+        As for :func:`~metgen.tl.cross_validate`.
+    overwrite
+        Replace an earlier report.
+    rng
+        Seed or generator. The page states the seed.
+
+    Returns
+    -------
+    The path of `report.html`.
+    """
+    model._check_if_trained()
+    cohort, counts = model._cohort("A report"), generated_subtypes(generated).value_counts()
+    if n_folds:
+        check_counts(n_folds=n_folds)
+    seed = int(rng if isinstance(rng, int | np.integer) else np.random.default_rng(rng).integers(2**32))
+    refits = {"train_kwargs": train_kwargs, "n_jobs": n_jobs, "progress": progress}
+    with staged(Path(folder), FILES, overwrite=overwrite) as scratch, plt.ioff():
+        page = Page(scratch, "simulated" in cohort.uns)
+        kind = PaperSections if paper else Sections
+        sections = kind(page, model, generated, counts, hallmark() if net is None else net, n_folds, refits, seed)
+        content = {make.__name__: _attempt(title, make) for title, make in sections.steps().items()}
+        settings = {
+            "Seed": str(seed),
+            "Recipe": model.recipe,
+            "Training options": str(dict(train_kwargs)) if train_kwargs else "the recipe's",
+            "Device": str(model.device),
+            "Python": python_version(),
+        } | {name: version(name) for name in _PACKAGES}
+        page.render(paper=paper, notes=notes, recipe=model.recipe, counts=counts, settings=settings, **content)
+    return Path(folder, "report.html")
+
+
+def _attempt(title: str, make: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """A section's content or, if the data do not allow it, the `problem`."""
+    logger.info("Report: %s", title)
+    figures = set(plt.get_fignums())
+    try:
+        return make()
+    except (ValueError, KeyError) as error:
+        logger.warning("Left out of the report (%s): %s", title, message(error))
+        return {"problem": message(error)}
+    finally:
+        for number in set(plt.get_fignums()) - figures:
+            plt.close(number)
