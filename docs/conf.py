@@ -26,4 +26,6 @@ nb_execution_timeout = 600
 nb_output_stderr = "remove"  # the logs of Lightning and others
 
 html_theme = "sphinx_book_theme"
-html_theme_options = {"use_download_button": False}
+html_theme_options = {"max_navbar_depth": 1, "use_download_button": False}
+html_static_path = ["_static"]
+html_css_files = ["custom.css"]
