@@ -37,15 +37,15 @@ def demo(args: Namespace) -> Path:
 
 def run(args: Namespace) -> Path:
     """Train on a cohort, or on the studies of a manifest."""
-    read = {".h5ad": open_h5ad, ".toml": mg.io.read_manifest}.get(args.cohort.suffix.lower())
-    if read is None:
+    if (suffix := args.cohort.suffix.lower()) not in (".h5ad", ".toml"):
         raise ValueError(f"{args.cohort} is neither an .h5ad cohort nor a .toml manifest. List tables in a manifest.")
     in_place = args.cohort.resolve() == (args.out / COHORT).resolve()  # an input is never replaced
     with _results(args, with_cohort=not in_place) as folders:
         with checking():
             net = _gene_sets(args.gene_sets)
             logger.info("Reading %s", args.cohort)
-            model = _model(read(args.cohort), args.recipe, **{key: getattr(args, key) for key in _SETUP})
+            cohort = open_h5ad(args.cohort) if suffix == ".h5ad" else mg.io.read_manifest(args.cohort)
+            model = _model(cohort, args.recipe, **{key: getattr(args, key) for key in _SETUP})
             _check_size(model, args.n_samples)
         _fit(model, args, folders, with_cohort=not in_place, net=net, notes=[f"The cohort is {args.cohort.name}."])
     return args.out / "report.html"

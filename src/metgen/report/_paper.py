@@ -29,8 +29,8 @@ class PaperSections(Sections):
 
     def aucs(self) -> Content:
         """The five classifier tests, under both protocols."""
-        options = {"n_folds": self.n_folds or 3, "n_samples": int(self.counts.max()), "rng": self.seed}
-        table = self.page.table(tl.classifier_tests(self.model, **options, **self.refits), "paper_aucs.csv")
+        options = {"n_folds": self.n_folds or 3, "n_samples": int(self.counts.max()), **self.refits}
+        table = self.page.table(tl.classifier_tests(self.model, **options, rng=self.seed), "paper_aucs.csv")
         published, held_out = (rows for _, rows in table.groupby("protocol", sort=False))
         return {"table": published.merge(held_out, on=["label", "trained_on", "tested_on"], suffixes=("", "_held"))}
 
