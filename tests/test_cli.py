@@ -152,6 +152,7 @@ def test_own_columns_and_files_in_the_folder(tmp_path, monkeypatch):
         ("run good.h5ad --out {run}", "--overwrite"),
         ("reproduce --data . --out new", "lacks"),
         ("predict . good.h5ad --out new.h5ad", "model.pt"),
+        ("predict {run} good.h5ad --out new.csv", "--out new.csv has an unknown format"),
         ("predict {run} table.tsv --out new.h5ad", "--unit"),
         ("predict {run} good.h5ad --out new.h5ad", "of the model's 1000 genes"),
         ("predict {run} {run}/cohort.h5ad --tissue brain --out new.h5ad", "'liver', 'lung'"),

@@ -29,9 +29,11 @@ _SETUP = ("layer", "role_key", "cancer_key", "tissue_key", "patient_key", "batch
 def demo(args: Namespace) -> Path:
     """Train on a simulated cohort."""
     with _results(args) as folders:
+        net = _gene_sets(args.gene_sets)
         logger.info("The demo's cohort is simulated: the gene names are real, the values are not.")
         model = _model(mg.datasets.simulated(rng=args.seed), args.recipe)
-        _fit(model, args, folders, net=_gene_sets(args.gene_sets))
+        _check_size(model, args.n_samples)
+        _fit(model, args, folders, net=net)
     return args.out / "report.html"
 
 
@@ -53,7 +55,8 @@ def run(args: Namespace) -> Path:
 
 def reproduce(args: Namespace) -> Path:
     """Run the paper."""
-    source = args.data or os.environ.get("METGEN_XENA_MIRROR") or "UCSC Xena"
+    hub = "a mirror of UCSC Xena" if os.environ.get("METGEN_XENA_MIRROR") else "UCSC Xena"
+    source = f"the folder {args.data.resolve().name}" if args.data else hub
     notes = [f"The data were read from {source}."]
     with _results(args) as folders:
         with checking():

@@ -23,6 +23,8 @@ def predict(args: Namespace) -> Path:
     """Generate metastases of new primaries."""
     if args.normals is None and (args.normal_unit or args.normal_samples):
         raise ValueError("--normal-unit and --normal-samples describe the file of --normals. Pass that too.")
+    if args.out.suffix not in (".h5ad", ".zarr"):
+        raise ValueError(f"--out {args.out} has an unknown format. End it in .h5ad or .zarr.")
     folder = args.model / MODEL if (args.model / MODEL).is_dir() else args.model
     normals = args.normals or folder.resolve().parent / COHORT
     if args.out.resolve() in (args.primaries.resolve(), normals.resolve()):
@@ -39,7 +41,7 @@ def predict(args: Namespace) -> Path:
             raise ValueError(f"{args.primaries} holds no primaries. Check its roles.")
         if other.any():
             logger.warning("%s: left out %d samples that are not primaries.", args.primaries, other.sum())
-        logger.info("Generating from %d primaries", (~other).sum())
+        logger.info("Generating from %d %sprimaries", (~other).sum(), "simulated " * ("simulated" in query.uns))
         model.predict(
             query[~other],
             pool=pool,

@@ -46,7 +46,8 @@ class Sections:
         }
 
     def _subtypes(self, limit: int) -> pd.Index:
-        return self.model.subtypes["n_patients"].filter(self.counts.index).sort_index().nlargest(limit).index
+        patients = self.model.subtypes["n_patients"].sort_values(ascending=False, kind="stable")
+        return patients.index[patients.index.isin(self.counts.index)][:limit]
 
     def cohort(self) -> Content:
         """Who is in the cohort, and what was left out."""
@@ -87,7 +88,7 @@ class Sections:
         if not self.n_folds:
             return {"problem": "Cross-validation was turned off, so no subtype has been tested on held-out patients."}
         experiment = Experiment(self.model, None)
-        if experiment.cohort.obs["patient"][experiment.learned].nunique() < 2:
+        if (n_patients := experiment.cohort.obs["patient"][experiment.learned].nunique()) < 2:
             raise ValueError("All metastases of the learned subtypes come from one patient, so none can be held out.")
         table = tl.cross_validate(
             experiment.cohort,
@@ -113,7 +114,7 @@ class Sections:
         )
         shown = table[table["subtype"].isin(summary.index[:_SHARED]) & (table["measure"] != "tstr")]
         return {
-            "n_folds": min(self.n_folds, experiment.cohort.obs["patient"][experiment.learned].nunique()),
+            "n_folds": min(self.n_folds, n_patients),
             "summary": self.page.table(summary.reset_index(), "trust.csv"),
             "figure": self.page.figure(pl.evaluation(shown, show=False)),
         }
