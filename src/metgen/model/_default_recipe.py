@@ -11,7 +11,7 @@ from scvi import REGISTRY_KEYS
 from torch import Tensor
 
 from metgen._utils import listing
-from metgen.model._estimates import Estimates, kinship, patient_weights
+from metgen.model._estimates import Estimates, before_clipping, kinship, patient_weights
 from metgen.model._stages import PaperRecipe, fit_vae, source_pools, tensor, triplets
 from metgen.module import dilute
 from metgen.train import PairBatches
@@ -117,22 +117,13 @@ class DefaultRecipe(PaperRecipe):
         residuals, weights = self.targets(self.train)
         self.module.initialize(residuals, weights.mean(0))
 
-    def centres(self) -> Tensor:
-        """For each subtype and purity quantile, the code of its mean sources' anchor."""
-        fitted = self.estimates
-        return torch.stack(
-            [
-                self.encode(dilute(fitted.tumour[c], fitted.host[t], fitted.purity[c, t, :, None]) + fitted.shift[c, t])
-                for c, t in fitted.grid.tolist()
-            ]
-        )
-
     def batches(self, samples: pd.DataFrame, batch_size: int | None) -> PairBatches:
         """An epoch over every combination of a cancer type and a tissue, with real patients or without."""
         grid, real = self.estimates.grid, samples[samples["learned"]]
         residuals, weights = self.targets(samples)
         subtypes = triplets(grid, real, positive=0, negative=1)
-        subtypes |= {"kinship": weights, "spread": self.spread().flatten(), "centre": self.centres()}
+        centres = torch.stack([self.encode(self.estimates.centres(*subtype)) for subtype in grid.tolist()])
+        subtypes |= {"kinship": weights, "spread": self.spread().flatten(), "centre": centres}
         n_subtypes = min(len(grid), 24)
         n_pairs = max(2, math.ceil(batch_size / n_subtypes)) if batch_size else 8
         batches = self.pairs(samples, grid, n_steps=8, n_pairs=n_pairs, n_sources=n_pairs, max_subtypes=n_subtypes)
@@ -171,9 +162,12 @@ class DefaultRecipe(PaperRecipe):
             random = module.correction(mixed[:, None], noise)[1].flatten(0, 1)
             coded = axes[: random.shape[1]]
             given = (random.T @ random @ coded * coded).sum(0).clamp_min(1e-12) / len(random)
-            profile = fitted.profile(c, t).to(device)
+            mean = fitted.centres(c, t).mean(0)
+            lowered, variance = before_clipping(mean, fitted.profile(c, t) * fitted.spread[c, t] ** 2)
+            module.anchor.shift[c, t] += (lowered - mean).to(device)
+            profile = (variance / fitted.spread[c, t] ** 2).to(device)
             ratio = ((profile - brought).maximum(profile / 10) / given).clamp_max(_MAX_GAIN**2)
-            total = (1 - brought.sum()).clamp_min(0.1)
+            total = (profile.sum() - brought.sum()).clamp_min(0.1)
             module.gain[c, t] = (total / given.sum()).sqrt()
             module.gene_gain[c, t] = (ratio * given.sum() / (ratio * given).sum()).sqrt()
         module.spread[:-1, :-1] = spread

@@ -5,6 +5,7 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
+from scipy.stats import norm
 from torch import Tensor
 
 from metgen.model._stages import rows_of, tensor
@@ -12,7 +13,8 @@ from metgen.module import Anchor, dilute, fit_purity
 from metgen.module._anchor import N_QUANTILES
 
 # Each prior counts for this many patients
-_PURITY_PRIOR, _SPREAD_PRIOR, _HERITABILITY_PRIOR, _PROFILE_PRIOR = 3, 5, 6, 10
+_PURITY_PRIOR, _SPREAD_PRIOR, _HERITABILITY_PRIOR = 3, 10, 6
+# The prior, and the most: with more, a training patient's primary would give back a near copy of their metastasis
 _HERITABILITY = 0.6
 _MIN_PRIMARIES = 3
 _FLOOR = 0.01  # of a gene's variance
@@ -86,6 +88,17 @@ def borrow(means: Tensor, error: Tensor, subtypes: Tensor, grid: Tensor) -> Tens
     return tensor(np.tensordot(variances, _relatedness(grid, subtypes), 1) @ precision) @ means
 
 
+def before_clipping(mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and variance of a Gaussian that has these once its negative values are set to zero."""
+    height = np.linspace(-1, 5, 121)  # of the mean above zero, in standard deviations
+    below, density = norm.cdf(height), norm.pdf(height)
+    clipped_mean = height * below + density
+    kept = (height**2 + 1) * below + height * density - clipped_mean**2
+    ratio, table = (mean / variance.sqrt()).numpy(), clipped_mean / np.sqrt(kept)
+    wider = variance / tensor(np.interp(ratio, table, kept))
+    return mean - tensor(np.interp(ratio, table, clipped_mean - height)) * wider.sqrt(), wider
+
+
 class Estimates:
     """What a set of samples says about each subtype's purity, mean and spread.
 
@@ -152,6 +165,11 @@ class Estimates:
             x[rows] -= dilute(self.tumour[cancer], self.host[tissue], purity[rows, None])
         return purity, x
 
+    def centres(self, cancer: int, tissue: int) -> Tensor:
+        """A subtype's typical metastasis at each purity quantile."""
+        anchors = dilute(self.tumour[cancer], self.host[tissue], self.purity[cancer, tissue, :, None])
+        return anchors.add_(self.shift[cancer, tissue])
+
     def profile(self, cancer: int, tissue: int) -> Tensor:
         """The share of a subtype's variance that falls on each gene.
 
@@ -164,7 +182,7 @@ class Estimates:
         prior = _normalized(((sources + _FLOOR) * (self.pooled_variance + _FLOOR)).sqrt())
         own = tensor((self.real["cancer"] == cancer) & (self.real["tissue"] == tissue))
         squares = self.residual_weight[own] @ self.residuals[own].square()
-        return _normalized(squares + _PROFILE_PRIOR * prior * self.spread[cancer, tissue] ** 2)
+        return _normalized(squares + _SPREAD_PRIOR * prior * self.spread[cancer, tissue] ** 2)
 
     def _tumour_share(self, cancer: Tensor | int, tissue: Tensor | int, purity: Tensor) -> Tensor:
         """The part of each gene that comes from the tumour, and so can carry a primary's deviation."""
@@ -200,7 +218,7 @@ class Estimates:
             slope[cancer] += freedom * (passed * deviation[place]).sum() / passed.square().sum().clamp_min(1e-9)
             count[cancer] += freedom
         # The inherited part must leave room for the rest of the metastases' variance
-        most = (0.7 * self.spread.square().amin(1) / self.variation).sqrt().clamp_max(1)
+        most = (0.7 * self.spread.square().amin(1) / self.variation).sqrt().clamp_max(_HERITABILITY)
         return (slope / count).clamp_min(0.1).minimum(most)
 
     def _ceiling(self, cancer: Tensor, passed: Tensor) -> Tensor:

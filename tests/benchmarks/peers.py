@@ -1,0 +1,167 @@
+"""MetGen beside its peers. Each function runs in a process of its own."""
+
+import subprocess
+import sys
+import time
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+from meter import write_table
+
+import metgen as mg
+
+QUIET = {"rng": 0, "enable_progress_bar": False}
+
+
+def _model(adata):
+    mg.MetGen.setup_anndata(adata)
+    return mg.MetGen(adata)
+
+
+def default(meter, folder, args, size="paper"):
+    model = _model(ad.read_h5ad(folder / f"{size}.h5ad"))
+    meter("train", lambda: model.train(**QUIET))
+    meter("generate 3,800", lambda: model.generate(200, rng=0), repeats=5)
+    if size == "paper":
+        for suffix in ("h5ad", "zarr"):
+            out = folder / f"streamed.{suffix}"
+            meter(f"stream 200,013 to {suffix}", lambda out=out: model.generate(10_527, out=out, rng=0))
+            subprocess.run(["rm", "-r", out], check=True)
+
+
+def default_10x(meter, folder, args):
+    default(meter, folder, args, "10x")
+
+
+def default_20k(meter, folder, args):
+    default(meter, folder, args, "20k")
+
+
+def literal(meter, folder, args):
+    """The paper taken literally, and our paper recipe trained to its loss on the same frozen codes."""
+    import lightning
+    import torch
+    from literal_paper import Literal
+
+    adata = ad.read_h5ad(folder / "paper.h5ad")
+    peer = Literal(adata)
+    meter("MetVAE, 200 epochs", lambda: peer.fit_vae(200))
+    meter("generator, 10 epochs", lambda: peer.fit_generator(10))
+    rng = np.random.default_rng(0)
+    sources = [adata.X[rng.choice(peer.rows(role), 3800)] for role in ("primary", "normal")]
+    meter("generate 3,800", lambda: peer.generate(*sources), repeats=5)
+
+    triplets, x = torch.tensor(peer._triplets()), torch.tensor(adata.X)
+    codes = peer.encode(peer.x)[:, :100].detach()
+
+    @torch.no_grad()
+    def loss(source_codes, mix):
+        z = torch.cat([mix(source_codes[part[:, 0]], source_codes[part[:, 1]]) for part in triplets.split(500)])
+        distance = (z - codes[triplets[:, 2]]).norm(dim=1)
+        return torch.where(triplets[:, 3] == 1, distance, (5 - distance).relu()).square().mean().item()
+
+    with torch.no_grad():
+        target = loss(peer.features(peer.x), lambda *pair: peer.mixer(torch.stack(pair, 1)))
+
+    class Watch(lightning.Callback):
+        seconds, reached = 0, np.inf
+
+        def on_train_epoch_end(self, trainer, plan):
+            start, module = time.perf_counter(), plan.module.eval()
+            with torch.no_grad():
+                self.reached = loss(module.encode_sources(x), module.mixer)
+            trainer.should_stop = self.reached <= target
+            module.train()
+            self.seconds += time.perf_counter() - start
+
+    metastases = adata[peer.mets].copy()
+    mg.MetVAE.setup_anndata(metastases)
+    vae = mg.MetVAE(metastases)
+    vae.train(1, **QUIET)
+    for ours, theirs in ((vae.module.encoder, peer.encode), (vae.module.decoder, peer.decode)):
+        ours.load_state_dict(dict(zip(ours.state_dict(), theirs.state_dict().values(), strict=True)))
+    vae.module.scaler.load_state_dict({"low": peer.low, "span": peer.span})
+    np.testing.assert_allclose(vae.get_latent_representation(), codes[peer.mets], atol=1e-3)
+    model, watch = mg.MetGen.from_metvae(vae, adata, squared_hinge=True, penalty=0.0), Watch()
+    start = time.perf_counter()
+    model.train(train_size=1, early_stopping=False, callbacks=[watch], **QUIET)
+    meter.add("our generator, to that loss", time.perf_counter() - start - watch.seconds)
+    print(f"loss {watch.reached:.3f} against {target:.3f}, after {len(model.history['train_loss'])} epochs")
+    assert watch.reached <= target
+    meter("our generate 3,800", lambda: model.generate(200, rng=0), repeats=5)
+
+
+def scvi(meter, folder, args):
+    import scvi
+
+    adata = ad.read_h5ad(args.real / "real_cohort.h5ad")
+    model = _model(adata.copy())
+    meter("MetGen.train", lambda: model.train(**QUIET))
+    adata.X = np.rint(2**adata.X - 1)
+    scvi.model.SCVI.setup_anndata(adata)
+    peer = scvi.model.SCVI(adata)
+    meter("SCVI.train", lambda: peer.train(enable_progress_bar=False))
+
+
+def gsva(meter, folder, args):
+    import decoupler as dc
+    import gseapy
+
+    adata, rng = mg.datasets.simulated(n_genes=7312, n_primaries=2700), np.random.default_rng(0)
+    sets = {name: list(genes) for name, genes in mg.datasets.hallmark().groupby("source", observed=True)["target"]}
+    sets |= {f"SIMULATED_{i}": list(rng.choice(adata.var_names, rng.integers(15, 130), False)) for i in range(186)}
+    net = pd.Series(sets).explode().rename_axis("source").reset_index(name="target")
+    few, many = adata[:1000].copy(), adata[:8000].copy()
+    meter("first call, 1,000", lambda: mg.tl.score_pathways(few, net))
+    meter("score_pathways, 1,000", lambda: mg.tl.score_pathways(few, net), repeats=5)
+    meter("score_pathways, 8,000", lambda: mg.tl.score_pathways(many, net), repeats=3)
+    dc.mt.gsva(few[:20].copy(), net)  # compiles
+    meter("decoupler, 1,000", lambda: dc.mt.gsva(few, net))
+    meter("GSEApy, 1,000", lambda: gseapy.gsva(few.to_df().T, sets, min_size=5, threads=2))
+
+
+def write_big_table(meter, folder, args):
+    linear = np.random.default_rng(0).standard_normal((2000, 60_000), dtype=np.float32)
+    names = [f"S{i}" for i in range(2000)], [f"ENSG{i:011}" for i in range(60_000)]
+    write_table(folder / "big.tsv.gz", np.exp2(2.5 * linear, out=linear), *names)
+
+
+def reading(meter, folder, args):
+    path, read = folder / "big.tsv.gz", mg.io.read_expression
+    meter("read_expression", lambda: read(path, unit="fpkm"))
+    meter("pandas.read_csv", lambda: pd.read_csv(path, sep="\t", index_col=0))
+
+
+def imports(meter, folder, args):
+    commands = {
+        "import anndata": ["-c", "import anndata"],
+        "import metgen": ["-c", "import metgen"],
+        "metgen --help": ["-m", "metgen", "--help"],
+    }
+    for name, command in commands.items():
+        meter(name, lambda c=command: subprocess.run([sys.executable, *c], check=True, capture_output=True), repeats=5)
+
+
+def ratios(table):
+    """Each comparison, as the peer's time over ours."""
+    t = table.set_index(["group", "name"])["seconds"].to_dict()
+    t["literal", "cut short"] = t.get(("literal", "MetVAE, 200 epochs"), np.nan) + 0.3 * t.get(
+        ("literal", "generator, 10 epochs"), np.nan
+    )
+    pairs = [
+        (("literal", "cut short"), ("default", "train")),
+        (("literal", "generator, 10 epochs"), ("literal", "our generator, to that loss")),
+        (("literal", "generate 3,800"), ("default", "generate 3,800")),
+        (("literal", "generate 3,800"), ("literal", "our generate 3,800")),
+        (("scvi", "SCVI.train"), ("scvi", "MetGen.train")),
+        (("default_10x", "train"), ("default", "train")),
+        (("default_20k", "train"), ("default", "train")),
+        (("gsva", "decoupler, 1,000"), ("gsva", "score_pathways, 1,000")),
+        (("gsva", "GSEApy, 1,000"), ("gsva", "score_pathways, 1,000")),
+        (("gsva", "score_pathways, 8,000"), ("gsva", "score_pathways, 1,000")),
+        (("reading", "pandas.read_csv"), ("reading", "read_expression")),
+        (("imports", "import anndata"), ("imports", "import metgen")),
+        (("imports", "import anndata"), ("imports", "metgen --help")),
+    ]
+    return pd.Series({f"{': '.join(a)} / {': '.join(b)}": t[a] / t[b] for a, b in pairs if a in t and b in t}).dropna()
