@@ -159,6 +159,19 @@ def relabel(adata, rows, **labels):
         adata.obs[column] = adata.obs[column].astype(object).mask(rows, value)
 
 
+def test_counts_are_refused_where_nothing_can_scale_them(model, small, primary, normal):
+    small.uns["unit"] = primary.uns["unit"] = "counts"
+    for call in (lambda: mg.MetGen.setup_anndata(small), lambda: model.predict(primary, normal)):
+        with pytest.raises(ValueError, match="is in counts.*mg.pp.assemble"):
+            call()
+
+
+def test_labels_that_name_patients_are_refused_at_once():
+    adata = mg.datasets.simulated(n_genes=100)
+    with pytest.raises(ValueError, match="more than 2,500 subtypes. Check cancer_key"):
+        mg.MetGen.setup_anndata(adata, cancer_key="patient", tissue_key="patient")
+
+
 def test_bad_labels_in_a_cohort(small):
     with pytest.raises(KeyError, match="no column 'donor'. Pass patient_key="):
         mg.MetGen.setup_anndata(small, patient_key="donor")

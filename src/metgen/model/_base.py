@@ -81,6 +81,8 @@ class BaseMetModel(BaseModelClass):
                 "uns['log1p'] records a logarithm that is not log2, such as scanpy's natural log. Use "
                 "sc.pp.log1p(adata, base=2), or divide by np.log(2) and set uns['log1p'] = {'base': 2}."
             )
+        if adata.uns.get("unit") == "counts":
+            raise ValueError("The cohort is in counts, which depend on depth. Scale it with mg.pp.assemble([adata]).")
         if adata.is_view:
             adata._init_as_actual(adata.to_memory(copy=True))  # as scvi-tools does with a query
         _expression.check(adata, setup["layer"], _columns(adata, setup["mask_var"]))

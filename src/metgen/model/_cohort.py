@@ -12,6 +12,7 @@ from scvi.data.fields import NumericalObsField
 from metgen._labels import ROLES, patients, subtype_name
 from metgen._utils import listing
 
+MAX_COMBINATIONS = 2500  # of cancer types and tissues; all of TCGA at all of GTEx's sites makes 1,782
 KEYS = {
     "role": "role_key",
     "cancer_type": "cancer_key",
@@ -95,6 +96,11 @@ class Design:
         if batched:
             require(metastasis["batch"], "Give each metastasis one, or leave batch_key out.")
         cancers, tissues = sorted(set(primary["cancer_type"])), sorted(set(normal["tissue"]))
+        if len(cancers) * len(tissues) > MAX_COMBINATIONS:
+            raise ValueError(
+                f"Cancer types {listing(cancers, 2)} and tissues {listing(tissues, 2)} "
+                f"make more than {MAX_COMBINATIONS:,} subtypes. Check cancer_key and tissue_key, or merge labels."
+            )
         organ = primary.dropna(subset="tissue").groupby("cancer_type")["tissue"].agg(lambda own: own.mode()[0])
         counts, left_out = np.zeros((len(cancers), len(tissues)), dtype=int), {}
         by_subtype = metastasis.groupby([metastasis[key].where(pd.notna, "?") for key in ("cancer_type", "tissue")])

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import psutil
 import torch
 from anndata import AnnData
 from numpy.typing import NDArray
@@ -36,7 +37,10 @@ def read(adata: AnnData, layer: str | None, columns: NDArray, rows: NDArray | No
     if whole and type(matrix) is np.ndarray and matrix.flags.writeable:
         x = torch.from_numpy(np.ascontiguousarray(matrix, dtype=np.float32))
     else:
-        x = torch.from_numpy(np.empty((adata.n_obs if rows is None else len(rows), len(columns)), dtype=np.float32))
+        shape = adata.n_obs if rows is None else len(rows), len(columns)
+        if 4 * math.prod(shape) > psutil.virtual_memory().available:
+            raise ValueError(f"{shape[0]:,} samples of {shape[1]:,} genes do not fit in memory. Use fewer of either.")
+        x = torch.from_numpy(np.empty(shape, dtype=np.float32))
         for where, block in _chunks(matrix, columns, np.arange(adata.n_obs) if rows is None else rows):
             x.numpy()[where] = block if factor == 1 else block * factor
     _check(x, adata.obs_names if rows is None else adata.obs_names[rows], adata.var_names[columns])

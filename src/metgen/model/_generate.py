@@ -201,9 +201,10 @@ class GenerationMixin(BaseMetModel):
         host = next((given for given in (normal, pool) if given is not None), None)
         host = self._cohort("Drawing normals, without pool=,") if host is None else host
         first = self._label(primary, "primary", _listed(cancer_type), strict=True)
-        second = self._label(host, "normal", _listed(tissue), strict=normal is not None)
+        sites = _listed(tissue)
+        second = self._label(host, "normal", sites, strict=normal is not None)
         drawn = normal is None or match_on is not None
-        tissues = look_up(_listed(tissue), design.tissues, "tissue") if tissue else np.unique(second["tissue"])
+        tissues = look_up(sites, design.tissues, "tissue") if sites else np.unique(second["tissue"])
         tissues = tissues[tissues >= 0] if drawn else tissues[:1]
         self._check_request(n_samples, primary.n_obs * len(tissues), chosen)
         rows = hosts = np.repeat(np.arange(primary.n_obs), n_samples)
