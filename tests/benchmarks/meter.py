@@ -61,7 +61,7 @@ class Meter:
         seen, done, times = [_memory()], threading.Event(), []
 
         def watch():
-            while not done.wait(0.05):
+            while not done.wait(0.1):
                 seen.append(_memory())
 
         threading.Thread(target=watch, daemon=True).start()

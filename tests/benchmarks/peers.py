@@ -1,8 +1,11 @@
 """MetGen beside its peers. Each function runs in a process of its own."""
 
+import shutil
 import subprocess
 import sys
 import time
+from functools import partial
+from pathlib import Path
 
 import anndata as ad
 import numpy as np
@@ -27,15 +30,10 @@ def default(meter, folder, args, size="paper"):
         for suffix in ("h5ad", "zarr"):
             out = folder / f"streamed.{suffix}"
             meter(f"stream 200,013 to {suffix}", lambda out=out: model.generate(10_527, out=out, rng=0))
-            subprocess.run(["rm", "-r", out], check=True)
+            (shutil.rmtree if out.is_dir() else Path.unlink)(out)
 
 
-def default_10x(meter, folder, args):
-    default(meter, folder, args, "10x")
-
-
-def default_20k(meter, folder, args):
-    default(meter, folder, args, "20k")
+default_10x, default_20k = (partial(default, size=size) for size in ("10x", "20k"))
 
 
 def literal(meter, folder, args):
@@ -85,10 +83,10 @@ def literal(meter, folder, args):
     np.testing.assert_allclose(vae.get_latent_representation(), codes[peer.mets], atol=1e-3)
     model, watch = mg.MetGen.from_metvae(vae, adata, squared_hinge=True, penalty=0.0), Watch()
     start = time.perf_counter()
-    model.train(train_size=1, early_stopping=False, callbacks=[watch], **QUIET)
-    meter.add("our generator, to that loss", time.perf_counter() - start - watch.seconds)
+    model.train(150, train_size=1, early_stopping=False, callbacks=[watch], **QUIET)
+    seconds = time.perf_counter() - start - watch.seconds
+    meter.add("our generator, to that loss", seconds if watch.reached <= target else np.inf)
     print(f"loss {watch.reached:.3f} against {target:.3f}, after {len(model.history['train_loss'])} epochs")
-    assert watch.reached <= target
     meter("our generate 3,800", lambda: model.generate(200, rng=0), repeats=5)
 
 

@@ -18,6 +18,7 @@ def test_a_generated_anndata_is_ready_for_scanpy(either, tmp_path):
     assert set(made.obs["role"]) == {"generated"}
     assert np.isfinite(made.X).all() and made.X.min() >= 0
     assert made.uns["log1p"] == {"base": 2}
+    assert made.uns["metgen"]["simulated"]
     pd.testing.assert_frame_equal(made.var, either.adata.var)
     sources = (either.adata.obs.loc[made.obs[f"{role}_sample"]] for role in ("primary", "normal"))
     for source, columns in zip(sources, (["cancer_type", "patient"], ["tissue"]), strict=True):
@@ -139,6 +140,7 @@ def test_a_mask_zeroes_components_and_moves_the_genes_as_the_decoder_says(either
     np.testing.assert_array_equal(masked.obsm["X_metvae"], codes)
     decoded = either.decode(codes), either.decode(whole.obsm["X_metvae"])
     free = (np.min([whole.X, masked.X, *decoded], axis=0) > 0) & ~whole.var_names.isin(Y)
+    free &= np.maximum(whole.X, masked.X) < either.adata.X.max(0)
     np.testing.assert_allclose((masked.X - whole.X)[free], np.subtract(*decoded)[free], atol=1e-3)
     assert set(masked.obs["intervention"]) == {"mask 0,1,2"}
 

@@ -110,6 +110,7 @@ def test_no_subtype_takes_on_anothers_markers(held_out):
 
 def test_host_markers_rise_on_real_data(real_cohort, fit):
     made = fit(real_cohort, brief=False).generate(rng=0)
+    assert made.X.max() < np.log2(1e6)  # no gene has more than all transcripts
     for subtype, gene in [("COLO in liver", "ALB"), ("PAAD in liver", "ALB"), ("OSTEO in lung", "SFTPC")]:
         primaries = (real_cohort.obs["role"] == "primary") & (real_cohort.obs["cancer_type"] == subtype.split()[0])
         assert made[made.obs["subtype"] == subtype, gene].X.mean() > real_cohort[primaries, gene].X.mean() + 1

@@ -122,7 +122,7 @@ def _fit(
     logger.info("Generating %d samples of each subtype", args.n_samples)
     generated = model.generate(args.n_samples, rng=args.seed)
     assert isinstance(generated, AnnData)
-    generated.uns["metgen"] |= {"seed": args.seed, "n_samples": args.n_samples, "simulated": "simulated" in cohort.uns}
+    generated.uns["metgen"] |= {"seed": args.seed, "n_samples": args.n_samples}
     generated.write_h5ad(results / GENERATED)
     options = {"n_folds": args.folds, "train_kwargs": train, "n_jobs": args.jobs, "rng": args.seed}
     mg.report.write_report(model, generated, results, **options, **report)

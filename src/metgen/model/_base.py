@@ -174,7 +174,7 @@ class BaseMetModel(BaseModelClass):
         return split_patients(patient, group, rng=np.random.default_rng(self._split_seed), **options)
 
     def _finish(self, x: Tensor, kinds: NDArray, split: Split) -> None:
-        self._reference = Reference.of(x, kinds, self._cohort("Training").uns.get("scale", {}))
+        self._reference = Reference.of(x, kinds, self._cohort("Training").uns)
         self.train_indices_, self.validation_indices_, self.test_indices_ = split
 
     @torch.inference_mode()

@@ -14,6 +14,7 @@ from metgen._utils import listing
 from metgen.model._estimates import Estimates, before_clipping, kinship, patient_weights
 from metgen.model._stages import PaperRecipe, fit_vae, source_pools, tensor, triplets
 from metgen.module import dilute
+from metgen.module._scaling import extremes
 from metgen.train import PairBatches
 
 logger = logging.getLogger(__name__)
@@ -136,6 +137,7 @@ class DefaultRecipe(PaperRecipe):
         samples = pd.concat([self.train, self.validation]).sort_index()
         self.estimate(samples)
         self.calibrate(samples)
+        self.module.ceiling.copy_(extremes(self.x, tensor(samples.index))[1] + 1)
         design = self.model._design
         design.confounded_batches = [design.batches[i] for i in self.estimates.confounded]
         if design.confounded_batches:

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -102,12 +102,13 @@ class Reference:
     means: list[float]
     levels: dict[str, list[float]]  # the typical expression of each kind of sample: median, variance, count
     scale: dict[str, Any]  # the `uns["scale"]` of an assembled cohort
+    simulated: bool
 
     @classmethod
-    def of(cls, x: Tensor, kinds: NDArray, scale: dict[str, Any]) -> "Reference":
+    def of(cls, x: Tensor, kinds: NDArray, uns: Mapping[str, Any]) -> "Reference":
         """Summarise the training samples `x`, each of one of `kinds`."""
         levels = {kind: [float(np.median(v)), float(v.var()), len(v)] for kind, _, v in _levels(x, kinds)}
-        return cls(x.mean(0).tolist(), levels, dict(scale))
+        return cls(x.mean(0).tolist(), levels, dict(uns.get("scale", {})), "simulated" in uns)
 
     def prepare(self, query: AnnData) -> AnnData:
         """Give a study that was read or assembled on its own the treatment that the cohort had."""

@@ -122,8 +122,8 @@ class GenerationMixin(BaseMetModel):
             The real patients that support the subtype, and whether there are none.
         `obs["purity"]`, `obs["batch"]`, `obs["intervention"]`
             The first two in the default recipe; what was muted or masked.
-        `uns["metgen"]["missing_genes"]`
-            Genes that a source lacked, and that took their training means.
+        `uns["metgen"]`
+            The `missing_genes` that a source lacked, and whether the training cohort was `simulated`.
         """
         options = _Options(purity, batch, mute, mute_in, mask, out, overwrite, chunk_size, n_jobs, accelerator)
         self._check_if_trained()
@@ -329,10 +329,11 @@ class GenerationMixin(BaseMetModel):
             if design.batches:
                 obs["batch"] = _categories(design.batches, rows["batch"].numpy())
         job = Job(self.module, sources, rows, intervention, int(rng.integers(2**62)))
+        about = {"missing_genes": missing.to_numpy(dtype=str), "simulated": self._reference.simulated}
         frame = AnnData(
             obs=pd.DataFrame(obs, index=list(map(f"gen-{job.fingerprint()}-{{}}".format, range(n)))),
             var=self._var.copy(),
-            uns={"log1p": {"base": 2}, "metgen": {"missing_genes": missing.to_numpy(dtype=str)}},
+            uns={"log1p": {"base": 2}, "metgen": about},
         )
         if options.out is None:
             return _output.fill(frame, job, options.chunk_size, options.n_jobs)

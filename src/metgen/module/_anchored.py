@@ -47,6 +47,7 @@ class AnchoredModule(MetGenModule):
         self.register_buffer("spread", torch.ones(anchor.shift.shape[:2]))
         self.register_buffer("gain", torch.ones(anchor.shift.shape[:2]))
         self.register_buffer("gene_gain", torch.ones(anchor.shift.shape))
+        self.register_buffer("ceiling", torch.zeros(len(sex_linked)))
         self.register_buffer("sex_linked", sex_linked)
 
     @torch.no_grad()
@@ -101,6 +102,7 @@ class AnchoredModule(MetGenModule):
         x = self.anchor(tensors["primary"], tensors["normal"], tensors["cancer"], tensors["purity"])
         if intervention.mute == "anchor":
             x.copy_(self.vae.scaler.centre)
+        ceiling = x.maximum(self.ceiling)  # Gaussian noise has tails that no transcriptome has
         x += self.anchor.batch_effect[tensors["batch"][:1]]
         if intervention.mute == "correction":
             z = self.vae.encode(x)
@@ -115,7 +117,7 @@ class AnchoredModule(MetGenModule):
             x.addcmul_(self.vae.difference(start, z), by_subtype(self.gene_gain, cancer, tissue))
         if intervention.mask:
             x += self.vae.difference(z, z := intervention.masked(z))
-        x.clamp_min_(0)
+        x.clamp_max_(ceiling).clamp_min_(0)
         if intervention.mute != "anchor" and not intervention.mutes("cancer", "anchor"):
             torch.where(self.sex_linked, tensors["primary"], x, out=x)
         return x, z

@@ -5,6 +5,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
+def extremes(x: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+    """Each gene's lowest and highest value in `rows` of `x`, without copying them all."""
+    both = torch.cat([torch.stack([b.amin(0), b.amax(0)]) for b in (x[part] for part in rows.split(256))])
+    return both.amin(0), both.amax(0)
+
+
 class MinMaxScaler(nn.Module):
     """Puts each gene's training range on [0, 1]."""
 
@@ -17,10 +23,10 @@ class MinMaxScaler(nn.Module):
         self.register_buffer("span", torch.ones(n_genes))
 
     def fit(self, x: Tensor, rows: Tensor) -> None:
-        """Take the range from `rows` of `x`, without copying them all."""
-        extremes = torch.cat([torch.stack([b.amin(0), b.amax(0)]) for b in (x[part] for part in rows.split(512))])
-        self.low.copy_(extremes.amin(0))
-        self.span.copy_(extremes.amax(0) - extremes.amin(0))
+        """Take the range from `rows` of `x`."""
+        low, high = extremes(x, rows)
+        self.low.copy_(low)
+        self.span.copy_(high - low)
 
     def forward(self, x: Tensor) -> Tensor:
         # The floor keeps a gene that was silent in training from dominating a new sample

@@ -65,7 +65,7 @@ def source_heatmap(
     members = {
         "primary": (labels["role"] == "primary") & (labels["cancer_type"] == known.loc[subtype, "cancer_type"]),
         "normal": (labels["role"] == "normal") & (labels["tissue"] == known.loc[subtype, "tissue"]),
-        "real metastasis": labels["subtype"] == subtype,
+        "metastasis": labels["subtype"] == subtype,
         "generated": made == subtype,
     }
     rows = {kind: thin(own.where(own).to_numpy(), max_samples, rng) for kind, own in members.items() if own.any()}
