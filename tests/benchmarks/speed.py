@@ -54,7 +54,7 @@ def main():
                     rows += pool.submit(run, name, folder, args).result()
     table = pd.DataFrame(rows)
     print(peers.ratios(table).round(2).to_string())
-    sizes = table[table["group"].isin(SIZES)].pivot_table(["seconds", "peak"], "name", "group", sort=False)
+    sizes = table[table["group"].isin(SIZES)].pivot_table(["seconds", "added"], "name", "group", sort=False)
     print(sizes.round(2).to_string())
 
 
