@@ -39,7 +39,7 @@ BEFORE = {
 AFTER = {
     "without noise": lambda module: module.gain.zero_(),
     "without the shift": lambda module: module.anchor.shift.zero_(),
-    "without calibration": lambda module: (module.gain.fill_(1), module.gene_gain.fill_(1)),
+    "without the gain": lambda module: (module.gain.fill_(1), module.gene_gain.fill_(1)),
 }
 VARIANTS = ["default", "anchor alone", *AFTER, *BEFORE]
 _defaults = {}
