@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import stats
+from scipy import sparse, stats
 
 from metgen._labels import GENERATED, patients
 
@@ -32,39 +32,51 @@ def learned_difference(obs: pd.DataFrame, patient: NDArray[np.str_], in_group: N
     if "role" not in obs or not obs["role"].isin([GENERATED]).any():
         return None
 
-    def uneven(values: pd.DataFrame, alpha: float) -> bool:
-        a, b = (patient_means(values[side], patient[side]) for side in (in_group, ~in_group))
-        pairs = (a - b).dropna()
-        return _imbalance(a, b) < alpha or (len(pairs) > 1 and _imbalance(pairs) < alpha)
+    # Sparse throughout, as a source has a column of its own
+    member, rows = np.unique(patient, return_inverse=True)[1], np.arange(len(obs))
+    sizes = [np.bincount(member, side) for side in (in_group, ~in_group)]
+    averages = [
+        sparse.csr_array((side / size.clip(1)[member], (member, rows)))
+        for side, size in zip((in_group, ~in_group), sizes, strict=True)
+    ]
+    first, second = (size > 0 for size in sizes)
+
+    def uneven(values: sparse.csr_array, alpha: float) -> bool:
+        a, b = (average @ values for average in averages)
+        pairs = (a - b)[first & second]
+        return _imbalance(a[first], b[second]) < alpha or (pairs.shape[0] > 1 and _imbalance(pairs) < alpha)
 
     # Random halves of the patients also differ in their mix, and are a valid comparison: hence the small thresholds.
     for column in (*_LABELS, *_SOURCES):
         if column in obs:
-            shares = pd.get_dummies(pd.factorize(obs[column])[0])
-            if column in _LABELS and (shares[in_group].any() != shares[~in_group].any()).any():
+            codes = pd.factorize(obs[column], use_na_sentinel=False)[0]
+            if column in _LABELS and set(codes[in_group]) != set(codes[~in_group]):
                 return column
-            if uneven(shares, 1e-3 if column in _LABELS else 1e-4):
+            if uneven(sparse.csr_array((np.ones(len(obs)), (rows, codes))), 1e-3 if column in _LABELS else 1e-4):
                 return column
     if "purity" in obs:
         purity = obs["purity"].astype(float).fillna(-1)  # missing in the paper's recipe
         one_is_set = (purity[in_group].nunique() == 1) != (purity[~in_group].nunique() == 1)
-        if one_is_set or uneven(purity.to_frame(), 1e-4):
+        if one_is_set or uneven(sparse.csr_array(purity.to_numpy()[:, None]), 1e-4):
             return "purity"
     return None
 
 
-def _imbalance(*sides: pd.DataFrame) -> float:
+def _imbalance(*sides: sparse.csr_array) -> float:
     """The p-value of the distance between two sides' mean rows, or of one side's from zero.
 
     It sets the squared distance against what the spread between patients predicts, with Satterthwaite's degrees of
     freedom for the correlated columns.
     """
-    arrays = [side.to_numpy() for side in sides]
-    means = [x.mean(axis=0) for x in arrays]
+    means, n = [x.mean(axis=0) for x in sides], np.array([x.shape[0] for x in sides])
     distance = np.sum((means[0] - sum(means[1:])) ** 2)
-    errors = np.vstack([(x - x.mean(axis=0)) / np.sqrt(len(x) * max(len(x) - 1, 1)) for x in arrays])
-    expected = np.sum(errors**2)
-    if distance < 1e-12 or expected < 1e-20:
+    # The covariance of that difference is `moments - centres.T @ centres`, which is never formed
+    weights = 1 / (n * (n - 1).clip(1))
+    scaled = sparse.vstack([x * np.sqrt(weight) for x, weight in zip(sides, weights, strict=True)])
+    moments, centres = scaled.T @ scaled, np.sqrt(weights * n)[:, None] * means
+    expected = moments.trace() - np.sum(centres**2)
+    if distance < 1e-12 or expected < 1e-12:
         return float(distance < 1e-12)
-    dimensions = expected**2 / np.sum((errors.T @ errors) ** 2)
-    return stats.f.sf(distance / expected, dimensions, dimensions * (len(errors) - len(sides)))
+    squares = np.sum(moments.data**2) - 2 * np.sum(centres @ moments * centres) + np.sum((centres @ centres.T) ** 2)
+    dimensions = max(expected**2 / max(squares, 1e-300), 1)
+    return stats.f.sf(distance / expected, dimensions, dimensions * (n.sum() - len(sides)))
