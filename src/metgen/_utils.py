@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy import linalg, sparse
 
 RNGLike = int | np.random.Generator | None
 Names = str | Sequence[str] | None
@@ -34,6 +34,13 @@ def median(x: NDArray) -> NDArray:
     """Return the median of finite values along the first axis, by a sort: NumPy vectorises that, but not its median."""
     ordered = np.sort(x.T).T
     return (ordered[(len(x) - 1) // 2] + ordered[len(x) // 2]) / 2
+
+
+def principal_scores(deviations: NDArray, n: int) -> NDArray:
+    """Return a few samples' scores on their `n` leading principal axes, as columns of length 1, the first first."""
+    gram = deviations @ deviations.T
+    last = len(gram) - 1
+    return linalg.eigh(gram, subset_by_index=(max(last + 1 - n, 0), last))[1][:, ::-1]
 
 
 def as_index(rows: Any) -> Any:

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from metgen._cohort import Matrix, patient_weights
+from metgen._utils import principal_scores
 
 from ._mixture import blocks
 
@@ -62,7 +63,7 @@ def _factors(deviation: Matrix, variance: Matrix) -> Matrix:
     if n_factors < 1:
         return np.zeros((0, len(variance)), dtype=np.float32)
     standardised = deviation / np.sqrt(variance)
-    scores = np.linalg.eigh(standardised @ standardised.T).eigenvectors[:, -n_factors:]
+    scores = principal_scores(standardised, n_factors)
     return scores.T @ deviation / np.float32(np.sqrt(len(deviation) + _FACTOR_PRIOR))
 
 

@@ -255,7 +255,7 @@ class MetGen(BaseMetModel):
         train_size, validation_size
             Shares of the patients; by default 0.9 and the rest. Each subtype keeps two for training, or all it has.
         batch_size
-            Source pairs in a step; by default 8 a subtype, or 32 in the paper's recipe.
+            Source pairs in a step; by default 4 a subtype and about 48 at most, or 32 in the paper's recipe.
         early_stopping
             Stop when validation no longer improves, and restore the best weights.
         datasplitter_kwargs

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 N_TRAITS = 6
 ON_OFF_SLOPE = 0.98
 _N_HIDDEN = 16
-_OUTPUT_GAIN = 24  # so that the generator's few small steps can move a slope across its range
+_OUTPUT_GAIN = 32  # so that the generator's few small steps can move a slope across its range
 _PRIOR_PAIRS = 3  # the prior counts for this many paired patients
 
 

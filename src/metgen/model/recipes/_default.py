@@ -27,8 +27,9 @@ from .estimates import MIN_PATIENTS, PATIENTS_A_DIRECTION, RESIDUAL_PATIENTS, Ce
 logger = logging.getLogger(__name__)
 
 _VAE_BATCH_SIZE = 256
-_STEPS_AN_EPOCH = 5
-_PAIRS_A_STEP = 4
+_STEPS_AN_EPOCH = 3
+_PAIRS_A_SUBTYPE = 4
+_MAX_PAIRS = 48  # in a step
 _DRAWS_A_PAIR = 8
 _MAX_SUBTYPES = 24  # in a step
 _MAX_SOURCES = 64  # of a cancer type or a tissue, that the encoder trains on
@@ -177,7 +178,8 @@ class DefaultRecipe:
         targets = {"codes": self._encode(self.data.rows(real)), "residuals": residuals}
         targets |= {name: tensor(values) for name, values in pair_sums(self.everyone.cancers).items()}
         n_subtypes = min(len(self.grid), _MAX_SUBTYPES)
-        n_pairs = max(2, math.ceil(batch_size / n_subtypes)) if batch_size else _PAIRS_A_STEP
+        batch_size = batch_size or min(_PAIRS_A_SUBTYPE * n_subtypes, _MAX_PAIRS)
+        n_pairs = max(2, math.ceil(batch_size / n_subtypes))
         return PairBatches(
             *self._sources(samples),
             subtypes,

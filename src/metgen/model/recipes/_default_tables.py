@@ -129,26 +129,47 @@ def _divide_noise(
 ) -> None:
     """Give each gene its `noise`: from the decoder as far as that explains its `variance`, and the rest on its own."""
     anchor = module.anchor
-    axes = module.vae.scaler.axes
-    unit = module.vae.scaler.unit
-    module.spread[:-1, :-1] = variance.sum(2).sqrt() / unit
+    module.spread[:-1, :-1] = variance.sum(2).sqrt() / module.vae.scaler.unit
     decoded = torch.zeros_like(noise)
     explained = torch.zeros_like(noise)
-    for cancer, primaries in enumerate(cancer_codes):
-        for tissue, normals in enumerate(tissue_codes):
-            n_pairs = max(len(primaries), len(normals))
-            pair = torch.arange(n_pairs, device=module.device)
-            mixed = module.mixer(primaries[pair % len(primaries)], normals[pair % len(normals)])
-            draws = torch.randn(n_pairs, _N_CALIBRATION_DRAWS // n_pairs, module.n_noise, device=module.device)
-            change = module.spread[cancer, tissue] * module.correction(mixed[:, None], draws).flatten(0, 1)
-            scores = (module.vae.generative(change)["mean"] - module.vae.generative(change[:1] * 0)["mean"]) * unit
-            decoded[cancer, tissue] = ((scores.T @ scores / len(scores)) @ axes * axes).sum(0).clamp_min(1e-12)
-            explained[cancer, tissue] = (decoded[cancer, tissue] / variance[cancer, tissue]).clamp_max(_MAX_EXPLAINED)
+    decoded[:-1, :-1] = _decoded_variance(module, cancer_codes, tissue_codes)
+    explained[:-1, :-1] = (decoded[:-1, :-1] / variance).clamp_max(_MAX_EXPLAINED)
     for table in (module.spread, decoded, explained):  # for a muted tissue, then a muted cancer type
         table[:-1, -1] = table[:-1, :-1].mean(1)
         table[-1] = table[:-1].mean(0)
     anchor.gain.copy_(noise * (explained / decoded).sqrt())
     anchor.private.copy_(noise * (1 - explained).sqrt())
+
+
+def _decoded_variance(module: AnchoredModule, cancer_codes: list[Tensor], tissue_codes: list[Tensor]) -> Tensor:
+    """Return the variance that the decoder gives each gene, by cancer type and tissue.
+
+    Subtypes scale the noise along the same axes, so they are taken to share the principal axes of the decoded noise.
+    A gene's variance is then the sum of those along the axes, each times the square of the gene's loading.
+    """
+    covariances = torch.stack(
+        [
+            _decoded_covariance(module, primaries, normals, module.spread[cancer, tissue])
+            for cancer, primaries in enumerate(cancer_codes)
+            for tissue, normals in enumerate(tissue_codes)
+        ]
+    )
+    rotation = torch.linalg.eigh(covariances.mean(0)).eigenvectors
+    along_axes = (covariances @ rotation * rotation).sum(1)
+    loadings = rotation.T @ module.vae.scaler.axes
+    return (along_axes @ loadings.square()).clamp_min(1e-12).view(len(cancer_codes), len(tissue_codes), -1)
+
+
+def _decoded_covariance(module: AnchoredModule, primaries: Tensor, normals: Tensor, spread: Tensor) -> Tensor:
+    """Draw one subtype's noise from its sources' codes, and return its covariance in MetVAE's principal scores."""
+    n_pairs = max(len(primaries), len(normals))
+    pair = torch.arange(n_pairs, device=module.device)
+    mixed = module.mixer(primaries[pair % len(primaries)], normals[pair % len(normals)])
+    draws = torch.randn(n_pairs, _N_CALIBRATION_DRAWS // n_pairs, module.n_noise, device=module.device)
+    change = spread * module.correction(mixed[:, None], draws).flatten(0, 1)
+    origin = module.vae.generative(change[:1] * 0)["mean"]
+    scores = (module.vae.generative(change)["mean"] - origin) * module.vae.scaler.unit
+    return scores.T @ scores / len(scores)
 
 
 def fit_shapes(module: AnchoredModule, estimates: Estimates, x: Tensor) -> None:

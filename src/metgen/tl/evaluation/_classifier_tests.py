@@ -1,5 +1,6 @@
 """The paper's five tests of what classifiers make of real and generated codes."""
 
+import math
 import warnings
 from collections.abc import Sequence
 
@@ -30,6 +31,9 @@ PUBLISHED = {
 _TEST = ["label", "trained_on", "tested_on"]
 _PAPER = "paper"
 _HELD_OUT = "patients held out"
+_LAYERS = (60, 40)
+# The paper names no optimiser. This one gives the AUCs of scikit-learn's default in a third of the epochs.
+_OPTIMISER = {"learning_rate_init": 3e-3, "tol": 1e-3, "n_iter_no_change": 3}
 
 
 def classifier_tests(
@@ -56,7 +60,7 @@ def classifier_tests(
     n_folds, n_repeats
         Each protocol runs `n_folds * n_repeats` times, and the model is refitted as often.
     n_samples
-        Generated samples of each subtype.
+        Generated samples of each subtype. With patients held out, the folds share those that are tested.
     train_kwargs
         Passed to :meth:`~metgen.MetGen.train` in the refits. Give those that trained `model`.
     n_jobs, progress, rng
@@ -84,7 +88,8 @@ def classifier_tests(
     rng = np.random.default_rng(rng)
     everyone = np.ones(experiment.cohort.n_obs, dtype=bool)
     folds = (held for _ in range(n_repeats) for held in experiment.folds(everyone, n_folds, rng))
-    jobs = [(held, n_samples, new_seed(rng)) for held in folds]
+    n_tested = math.ceil(n_samples / n_folds)
+    jobs = [(held, n_samples, n_tested, new_seed(rng)) for held in folds]
     with experiment.running(_held_out_aucs, jobs, n_jobs, progress) as results:
         with one_thread():
             real = _real_codes(model, experiment.cohort)
@@ -103,6 +108,13 @@ def _codes(generated: AnnData) -> AnnData:
     return AnnData(generated.obsm["X_metvae"], generated.obs)
 
 
+def _generated_codes(model: MetGen, n_samples: int, rng: np.random.Generator) -> AnnData:
+    """Generate one cancer type at a time, so that the expression of all is never held at once."""
+    cancer_types = model.subtypes.query("status == 'learned'")["cancer_type"].unique()
+    parts = [_codes(model.generate(n_samples, cancer_type=name, rng=rng, n_jobs=1)) for name in cancer_types]
+    return ad.concat(parts)
+
+
 def _real_codes(model: MetGen, cohort: AnnData) -> AnnData:
     metastases = cohort[(cohort.obs["role"] == "metastasis").to_numpy()]
     return AnnData(model.get_latent_representation(metastases), metastases.obs.copy())
@@ -110,7 +122,7 @@ def _real_codes(model: MetGen, cohort: AnnData) -> AnnData:
 
 def _paper_aucs(model: MetGen, real: AnnData, n_folds: int, n_samples: int, rng: np.random.Generator) -> list[tuple]:
     """Split the real libraries at random. The generated samples are not split, so one set serves every fold."""
-    generated = _codes(model.generate(n_samples, rng=rng))
+    generated = _generated_codes(model, n_samples, rng)
     libraries = np.arange(real.n_obs)
     runs = []
     for part in deal(libraries, text(real.obs["subtype"]), n_folds, rng):
@@ -119,19 +131,19 @@ def _paper_aucs(model: MetGen, real: AnnData, n_folds: int, n_samples: int, rng:
     return runs
 
 
-def _held_out_aucs(experiment: Experiment, held: NDArray, n_samples: int, seed: int) -> list[tuple]:
+def _held_out_aucs(experiment: Experiment, held: NDArray, n_samples: int, n_tested: int, seed: int) -> list[tuple]:
     rng = np.random.default_rng(seed)
     with experiment.fit(~held, rng) as (model, cohort):
         if model is None:
             return [(_HELD_OUT, *test, np.nan, np.nan) for test in PUBLISHED]
         real = _real_codes(model, cohort)
         obs = cohort.obs
-        generated = _codes(model.generate(n_samples, rng=rng, n_jobs=1))
+        generated = _generated_codes(model, n_samples, rng)
         unseen = [generated[:0]]
         for cancer_type, subtypes in model.subtypes.query("status == 'learned'").groupby("cancer_type"):
             rows = np.flatnonzero(held & (obs["role"] == "primary") & (obs["cancer_type"] == cancer_type))
             if len(rows):
-                sources = subset(cohort, np.resize(rng.permutation(rows), n_samples))
+                sources = subset(cohort, np.resize(rng.permutation(rows), n_tested))
                 unseen.append(_codes(model.predict(sources, tissue=list(subtypes["tissue"]), rng=rng, n_jobs=1)))
     tested = held[obs["role"] == "metastasis"]
     return _aucs(_HELD_OUT, (real[~tested], real[tested]), (generated, ad.concat(unseen)), rng)
@@ -152,7 +164,7 @@ def _classifier(codes: AnnData, label: str, rng: np.random.Generator) -> MLPClas
     codes = codes[codes.obs[label].notna().to_numpy()]
     if codes.obs[label].nunique() < 2:
         return None
-    network = MLPClassifier((60, 40), random_state=int(rng.integers(2**32)))
+    network = MLPClassifier(_LAYERS, **_OPTIMISER, random_state=int(rng.integers(2**32)))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # 200 epochs are the budget
         # Codes stay unscaled: whitening would let the many minor components drown the few that tell classes apart
         return network.fit(np.asarray(codes.X), text(codes.obs[label]))

@@ -1,5 +1,6 @@
 """The logistic regression that finds a sample's subtype."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ from ._samples import Samples
 
 _N_GENES = 500
 _MAX_STEPS = 1000
+_LENGTH = 3  # of a typical sample, as the solver sees it
 
 
 def find_subtypes(test: Samples, parts: Sequence[Samples], *, weight: float) -> NDArray:
@@ -23,9 +25,12 @@ def find_subtypes(test: Samples, parts: Sequence[Samples], *, weight: float) -> 
     genes = _most_variable([part.x for part in parts])
     x = np.vstack([part.x.take(genes, axis=1) for part in parts])
     centre = x.mean(axis=0)
+    x -= centre
+    # The same problem in a unit in which the intercepts converge as fast as the coefficients: a quarter of the steps
+    unit = float(np.linalg.norm(x)) / math.sqrt(len(x)) / _LENGTH or 1.0
     weights = weight * np.concatenate([part.shares for part in parts])
-    classifier = LogisticRegression(max_iter=_MAX_STEPS).fit(x - centre, subtypes, sample_weight=weights)
-    return (classifier.predict(test.x[:, genes] - centre) == test.subtype).astype(float)
+    classifier = LogisticRegression(C=unit**2, max_iter=_MAX_STEPS).fit(x / unit, subtypes, sample_weight=weights)
+    return (classifier.predict((test.x[:, genes] - centre) / unit) == test.subtype).astype(float)
 
 
 def _most_variable(blocks: Sequence[NDArray]) -> NDArray[np.intp]:

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 from sklearn.preprocessing import StandardScaler
 
+from metgen._utils import principal_scores
+
 from ._logistic import find_subtypes
 from ._samples import Prediction, Samples
 
@@ -112,7 +114,7 @@ class _Originals:
         self.radius = _copy_radius(train)
         some = train.x[:: 1 + len(train) // _SHADOW_SAMPLES]
         deviations = some - some.mean(axis=0)
-        leading = np.linalg.eigh(deviations @ deviations.T).eigenvectors[:, -_SHADOW_AXES:]
+        leading = principal_scores(deviations, _SHADOW_AXES)
         self.axes = np.linalg.qr(deviations.T @ leading)[0]
         self.shadows = train.x @ self.axes
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from metgen._cohort import Matrix, patient_means
+from metgen._utils import principal_scores
 from metgen.module import N_PROGRAMMES, N_TRAITS, PLAIN_UNIT, plain_quantiles, to_scores
 
 from ._marginals import matching_scores, smooth_quantiles
@@ -169,7 +170,7 @@ def leading_directions(deviations: Matrix, n: int) -> Matrix:
     directions = np.zeros((n, deviations.shape[1]), dtype=np.float32)
     n_kept = min(n, len(deviations) // PATIENTS_A_DIRECTION)
     if n_kept:
-        axes = np.linalg.eigh(deviations @ deviations.T).eigenvectors[:, ::-1][:, :n_kept].T @ deviations
+        axes = principal_scores(deviations, n_kept).T @ deviations
         directions[:n_kept] = axes / np.linalg.norm(axes, axis=1, keepdims=True).clip(1e-6)
     return directions
 
@@ -187,16 +188,22 @@ def _pairs(
     outcomes = [np.empty((0, parts.shape[2]), dtype=np.float32)]
     patients: set[str] = set()
     for cell, scores in metastases:
-        own = np.flatnonzero((studies == cell.study) & pd.Index(names).isin(cell.patient))
-        if len(set(names[own])) > 1:
-            source = [patient_means(part[own], names[own]) for part in parts]
-            outcome = patient_means(scores, cell.patient).loc[source[0].index]
-            sources.append(np.array([part - part.mean() for part in source], dtype=np.float32))
-            outcomes.append((outcome - outcome.mean()).to_numpy(np.float32))
-            patients |= set(outcome.index)
+        own = (studies == cell.study) & pd.Index(names).isin(cell.patient)
+        paired = set(names[own])
+        if len(paired) > 1:
+            sources.append(np.stack([_patient_deviations(part[own], names[own]) for part in parts]))
+            has_primary = pd.Index(cell.patient).isin(paired)
+            outcomes.append(_patient_deviations(scores[has_primary], cell.patient[has_primary]))
+            patients |= paired
     joined = np.concatenate(sources, axis=1)
     n_pairs = len(patients) if len(patients) >= MIN_PATIENTS else 0
     return n_pairs, _products(joined, joined), _products(joined, np.vstack(outcomes)[None])[..., 0]
+
+
+def _patient_deviations(x: Matrix, patient: NDArray) -> Matrix:
+    """Return how far each patient's mean is from that of all patients, in the order of their names."""
+    means = patient_means(x, patient).to_numpy(np.float32)
+    return means - means.mean(axis=0)
 
 
 def pair_sums(models: list[CancerModel | None]) -> dict[str, NDArray]:

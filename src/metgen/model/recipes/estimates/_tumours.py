@@ -110,19 +110,14 @@ def gather_tumours(x: Matrix, samples: pd.DataFrame, design: Design) -> Tumours:
     unmixer = Unmixer(x, used.rename(columns={"cancer": "cancer_type"}), rows=used.index.to_numpy())
     paired = set(metastases["patient"])
     cells = []
-    for (role, cancer, site, study), own in used[used["role"] != "normal"].groupby(
-        ["role", "cancer", "tissue", "study"]
-    ):
-        group = Group(role, cancer, site, study)
-        fit = unmixer.fit(group) if role == "metastasis" else "kept whole"
-        rows = unmixer.groups[group]
-        patient = own["patient"][rows].to_numpy()
+    for group, rows in unmixer.groups.items():
+        fit = unmixer.fit(group) if group.role == "metastasis" else "kept whole"
+        labels = (int(group.cancer_type), int(group.tissue), int(group.study))
+        patient = unmixer.patient[rows]
         if isinstance(fit, str):
-            cells.append(_cell(x[rows], rows, patient, (cancer, site, study), paired))
+            cells.append(_cell(x[rows], rows, patient, labels, paired))
         else:
-            cells.append(
-                _cell(fit.purified(), rows, patient, (cancer, site, study), paired, fit.shares.share, fit.levels.host)
-            )
+            cells.append(_cell(fit.purified(), rows, patient, labels, paired, fit.shares.share, fit.levels.host))
     normals = {
         tissue: _cell(x[own.index], own.index.to_numpy(), own["patient"].to_numpy(), (-1, tissue, 0), set())
         for tissue, own in used[used["role"] == "normal"].groupby("tissue")
