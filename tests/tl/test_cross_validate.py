@@ -156,7 +156,10 @@ def test_baselines_by_hand():
     ).assign(subtype=[None] * 2 + ["A in liver"] * 4)
     baselines = Baselines(np.array([[1.0], [3], [8], [8], [10], [12]], dtype=np.float32), obs, np.arange(6))
     for site in ("liver", "lung"):  # the second borrows from the first
-        made = dict(baselines(np.full((4000, 1), 5.0), "A", site, np.random.default_rng(0)))
+        made = {
+            method: baselines.make(method, np.full((4000, 1), 5.0), "A", site, np.random.default_rng(0))
+            for method in ("average", "shift", "gaussian", "interpolation")
+        }
         assert np.allclose(made["average"], 10) and np.allclose(made["shift"], 5 + 10 - 2)
         assert (made["gaussian"].mean(), made["gaussian"].std()) == pytest.approx((10, 2), abs=0.1)
         assert 8 <= made["interpolation"].min() < 8.1 and 11.9 < made["interpolation"].max() <= 12

@@ -12,7 +12,7 @@ import torch
 from anndata import AnnData
 from numpy.typing import ArrayLike, NDArray
 
-from metgen._cohort import Cohort, Design, Keys, gene_columns, sample_kinds, subtypes
+from metgen._cohort import Cohort, Design, gene_columns, sample_kinds, subtypes
 from metgen._doubts import Keep
 from metgen._utils import Names, RNGLike, listed, listing, new_seed
 from metgen.model._base import BaseMetModel
@@ -191,14 +191,13 @@ class MetGen(BaseMetModel):
         **kwargs
             Passed to :meth:`scvi.data.AnnDataManager.register_fields`.
         """
-        arguments = cls._get_setup_method_args(**locals())
-        cohort = Cohort(adata, Keys.of(arguments["setup_args"]))
-        cohort.keys.require(adata.obs)  # a missing column comes before what follows from it
-        # This refuses labels that teach nothing
-        Design.of(cohort.labels, batched=batch_key is not None, needs_normals=False)
-        cls._register(adata, arguments, **kwargs)
+        cohort = cls._register(adata, cls._get_setup_method_args(**locals()), **kwargs)
         if "subtype" not in adata.obs:
             adata.obs["subtype"] = subtypes(cohort.labels)
+
+    @classmethod
+    def _check_labels(cls, cohort: Cohort) -> None:
+        Design.of(cohort.labels, batched=cohort.keys.batch is not None, needs_normals=False)
 
     @classmethod
     def from_metvae(cls, vae: MetVAE, adata: AnnData, **module_kwargs: Any) -> Self:

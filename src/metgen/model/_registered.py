@@ -74,20 +74,25 @@ class RegisteredModel(BaseModelClass):
         return self._setup["layer"] if self._setup["layer"] in adata.layers else None
 
     @classmethod
-    def _register(cls, adata: AnnData, arguments: dict[str, Any], **kwargs: Any) -> None:
-        """Check a cohort's columns, expression and samples, and register it."""
+    def _register(cls, adata: AnnData, arguments: dict[str, Any], **kwargs: Any) -> Cohort:
+        """Check a cohort's columns, labels, expression and samples, and register it."""
         setup = arguments["setup_args"]
         keys = Keys.of(setup)
         keys.require(adata.obs)
+        cohort = Cohort(adata, keys, setup["layer"], _modelled_genes(adata, setup["mask_var"]))
+        cls._check_labels(cohort)
         refuse_counts(adata)
         _make_actual(adata)
-        genes = _modelled_genes(adata, setup["mask_var"])
-        cohort = Cohort(adata, keys, setup["layer"], genes)
         keep = setup["keep_doubtful"]
-        doubtful = screen(cohort.read(), cohort.labels, genes, keep, by_study=keys.study is not None)
+        doubtful = screen(cohort.read(), cohort.labels, cohort.genes, keep, by_study=keys.study is not None)
         setup["keep_doubtful"] = keep is True  # a saved model names no sample
         cls._add_manager(adata, arguments, **kwargs).left_out = left_out(doubtful)
         adata.uns[RECORD] = doubtful
+        return cohort
+
+    @classmethod
+    def _check_labels(cls, cohort: Cohort) -> None:
+        """Refuse labels that this kind of model cannot learn from."""
 
     @classmethod
     def _add_manager(cls, adata: AnnData, arguments: dict[str, Any], **kwargs: Any) -> CohortManager:

@@ -100,20 +100,18 @@ def _augment_fold(
     choice = cases[experiment.learned & ~held].unique()
     few = cases.isin(choice[thin(choice.get_level_values(0).to_numpy(), size, rng)])
     train = few | (~held & (obs["role"] != "metastasis").to_numpy())
-    with experiment.fit(train, rng) as (model, cohort):
-        made = (
-            {} if model is None else Contest(experiment, model, cohort, train, rng).run(np.zeros_like(held), n_samples)
-        )
+    contest = Contest.of(experiment, train=train, held=np.zeros_like(held), n_samples=n_samples, rng=rng)
+    cohort = experiment.cohort if contest is None else contest.cohort
     real = Samples.of(cohort[few])
     test = Samples.of(cohort[experiment.learned & held])
     hits = pd.DataFrame(
         {"subtype": test.subtype, "patient": test.patient, **dict.fromkeys(["nothing", *METHODS], np.nan)}
     )
-    if made:
+    if contest is not None and contest.tasks:
         hits["nothing"] = classified(test, real)
-    for method, entries in made.items():
-        samples = Samples.join(list(entries.generated.values()))
-        own = samples[np.isin(samples.subtype, real.subtype)]  # so that every classifier has the same classes
-        hits[method] = classified(test, real, own)
+        for method, entries in contest.entries():
+            samples = Samples.join(list(entries.generated.values()))
+            own = samples[np.isin(samples.subtype, real.subtype)]  # so that every classifier has the same classes
+            hits[method] = classified(test, real, own)
     hits = hits[np.isin(test.subtype, real.subtype)].groupby(["subtype", "patient"], as_index=False).mean()
     return hits.assign(n_patients=size, repeat=repeat)

@@ -1,7 +1,6 @@
 """Simple generators that a model should beat."""
 
 import math
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -37,22 +36,23 @@ class Baselines:
         self._groups = {label: self.obs.groupby(["role", label]).indices for label in ("cancer_type", "tissue")}
         self._means: dict[tuple, Matrix] = {}
 
-    def __call__(
-        self, primary: Matrix, cancer_type: str, tissue: str, rng: np.random.Generator
-    ) -> Iterator[tuple[str, Matrix]]:
-        """Make a sample from each row of `primary`, by one baseline after another but the primary itself."""
-        # A subtype without patients borrows those of its cancer type, else of its site, else everyone
+    def make(self, method: str, primary: Matrix, cancer_type: str, tissue: str, rng: np.random.Generator) -> Matrix:
+        """Make a sample from each row of `primary`, by any baseline but the primary itself."""
         cancer = (self.labels["cancer_type"] == cancer_type).to_numpy()
         site = (self.labels["tissue"] == tissue).to_numpy()
+        if method == "dilution":
+            return _floored(self._dilution(primary, cancer_type, tissue, cancer & site, site, rng))
+
+        # A subtype without patients borrows those of its cancer type, else of its site, else everyone
         rows = next(rows for rows in (cancer & site, cancer, site, site | True) if rows.any())
         own = self.metastases[rows]
-        centre = own.mean
-        n = len(primary)
-        yield "average", np.tile(centre, (n, 1))
-        yield "gaussian", _floored(centre + _noise(self.metastases, rows, n, rng))
-        yield "interpolation", _interpolate(own, n, rng)
-        yield "shift", _floored(primary + (centre - self._mean("primary", "cancer_type", cancer_type)))
-        yield "dilution", _floored(self._dilution(primary, cancer_type, tissue, cancer & site, site, rng))
+        if method == "average":
+            return np.tile(own.mean, (len(primary), 1))
+        if method == "gaussian":
+            return _floored(own.mean + _noise(self.metastases, rows, len(primary), rng))
+        if method == "interpolation":
+            return _interpolate(own, len(primary), rng)
+        return _floored(primary + (own.mean - self._mean("primary", "cancer_type", cancer_type)))
 
     def _where(self, role: str, label: str, value: str) -> NDArray:
         return self.train[self._groups[label].get((role, value), [])]

@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 from metgen._cohort import NO_STUDY, fill
 from metgen._utils import RNGLike, new_seed, require_whole
 
-from ._alignment import Alignment
 from ._baselines import METHODS, MODEL
-from ._contest import Contest, Entries
+from ._contest import Contest
 from ._folds import Experiment, Options
 from ._measures import MEASURES, Judge, average_patients
 
@@ -148,7 +147,8 @@ def _score_fold(experiment: Experiment, held: NDArray, repeat: int, n_samples: i
     rng = np.random.default_rng(seed)
     obs = experiment.cohort.obs
     real = experiment.learned & experiment.comparable(obs)
-    cohort, made, covered = _hold_contest(experiment, held, n_samples, rng)
+    contest = Contest.of(experiment, train=~held, held=held, n_samples=n_samples, rng=rng)
+    covered = [] if contest is None else [(task.subtype, task.study) for task in contest.tasks]
 
     # The baselines go unscored wherever the model does, so that all methods are judged on the same patients
     cases = obs.assign(study=fill(obs["study"], NO_STUDY))[real]
@@ -157,30 +157,19 @@ def _score_fold(experiment: Experiment, held: NDArray, repeat: int, n_samples: i
     unscored = unscored.assign(change_checked=False, **dict.fromkeys(MEASURES, np.nan))
     scores = [unscored.assign(method=method) for method in METHODS if len(unscored)]
     tested = held[real] & has_samples
-    if tested.any():
-        alignment = Alignment(cohort)
+    if contest is not None and tested.any():
+        alignment = contest.alignment
         seen = ~held & (obs["role"] == "metastasis").to_numpy()
         truth, train = (alignment.aligned(rows) for rows in (real, seen))
         judge = Judge(truth, tested, train)
         checked = {
             case.subtype for case in cases[tested].itertuples() if alignment.has_primaries(case.cancer_type, case.study)
         }
-        for method, entries in made.items():
+        for method, entries in contest.entries():
             own = judge(entries.generated, entries.predicted)
             scores.append(own.assign(method=method, change_checked=own["subtype"].isin(checked)))
+            del entries  # before the next method's are made
     return pd.concat(scores).assign(repeat=repeat)
-
-
-def _hold_contest(
-    experiment: Experiment, held: NDArray, n_samples: int, rng: np.random.Generator
-) -> tuple[AnnData, dict[str, Entries], set[tuple[str, str]]]:
-    """Return the cohort on a fold's genes, each method's entries, and their subtypes and studies; free the model."""
-    with experiment.fit(~held, rng) as (model, cohort):
-        if model is None:
-            return cohort, {}, set()
-        contest = Contest(experiment, model, cohort, ~held, rng)
-        made = contest.run(held, n_samples)
-    return cohort, made, contest.made
 
 
 def _verdict(rows: pd.DataFrame) -> str:

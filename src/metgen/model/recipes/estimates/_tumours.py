@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from metgen._cohort import Design, Matrix, patient_weights
-from metgen._mixing import HOST_VARIANCE, Group, Unmixer, batch_effects, responsiveness
+from metgen._mixing import HOST_VARIANCE, Unmixer, batch_effects, responsiveness
 from metgen._utils import median
 
 from ._priors import MIN_PATIENTS, ODD_LIBRARY
