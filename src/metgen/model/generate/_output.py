@@ -74,7 +74,8 @@ def describe(job: Job, pairs: Pairs, design: Design, var: pd.DataFrame, referenc
 
 
 def _categories(names: Any, codes: NDArray) -> pd.Categorical:
-    return pd.Categorical(np.asarray(names, dtype=object))[codes].remove_unused_categories()
+    used, member = np.unique(codes, return_inverse=True)
+    return pd.Categorical(np.asarray(names, dtype=object)[used])[member]
 
 
 def deliver(frame: AnnData, job: Job, request: Request, pairs: Pairs) -> AnnData | Path:

@@ -28,7 +28,7 @@ from .estimates import (
     typical_host_variance,
 )
 
-_N_CALIBRATION_DRAWS = 1024
+_N_CALIBRATION_DRAWS = 512
 _N_SHAPE_DRAWS = (48, 400)  # of each subtype at least, and of a cancer type if that gives more
 _MAX_EXPLAINED = 0.9  # of a gene's variance, by the noise that genes share
 _MIN_ZEROS = 0.01  # the share of zeros from which a study is taken to have a detection limit

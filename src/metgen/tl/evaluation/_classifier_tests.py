@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from collections.abc import Sequence
 
 import anndata as ad
 import numpy as np
@@ -34,6 +33,8 @@ _HELD_OUT = "patients held out"
 _LAYERS = (60, 40)
 # The paper names no optimiser. This one gives the AUCs of scikit-learn's default in a third of the epochs.
 _OPTIMISER = {"learning_rate_init": 3e-3, "tol": 1e-3, "n_iter_no_change": 3}
+
+Classifiers = dict[tuple[str, str], MLPClassifier | None]  # by label, and the kind of code that trained them
 
 
 def classifier_tests(
@@ -121,13 +122,15 @@ def _real_codes(model: MetGen, cohort: AnnData) -> AnnData:
 
 
 def _paper_aucs(model: MetGen, real: AnnData, n_folds: int, n_samples: int, rng: np.random.Generator) -> list[tuple]:
-    """Split the real libraries at random. The generated samples are not split, so one set serves every fold."""
+    """Split the real libraries at random. The generated samples are not split, so they serve every fold."""
     generated = _generated_codes(model, n_samples, rng)
+    of_generated = _classifiers(generated, "generated", rng)
     libraries = np.arange(real.n_obs)
     runs = []
     for part in deal(libraries, text(real.obs["subtype"]), n_folds, rng):
         tested = np.isin(libraries, part)
-        runs += _aucs(_PAPER, (real[~tested], real[tested]), (generated, generated), rng)
+        classifiers = of_generated | _classifiers(real[~tested], "real", rng)
+        runs += _aucs(_PAPER, classifiers, real=real[tested], generated=generated)
     return runs
 
 
@@ -146,18 +149,22 @@ def _held_out_aucs(experiment: Experiment, held: NDArray, n_samples: int, n_test
                 sources = subset(cohort, np.resize(rng.permutation(rows), n_tested))
                 unseen.append(_codes(model.predict(sources, tissue=list(subtypes["tissue"]), rng=rng, n_jobs=1)))
     tested = held[obs["role"] == "metastasis"]
-    return _aucs(_HELD_OUT, (real[~tested], real[tested]), (generated, ad.concat(unseen)), rng)
+    classifiers = _classifiers(generated, "generated", rng) | _classifiers(real[~tested], "real", rng)
+    return _aucs(_HELD_OUT, classifiers, real=real[tested], generated=ad.concat(unseen))
 
 
-def _aucs(protocol: str, real: Sequence[AnnData], generated: Sequence[AnnData], rng: np.random.Generator) -> list:
-    """Run the five tests, from the training and the test codes of each kind."""
-    codes = {"real": real, "generated": generated}
-    needed = dict.fromkeys(test[:2] for test in PUBLISHED)
-    classifiers = {(label, kind): _classifier(codes[kind][0], label, rng) for label, kind in needed}
+def _aucs(protocol: str, classifiers: Classifiers, **tested: AnnData) -> list[tuple]:
+    """Run the five tests on the `tested` codes of each kind."""
     return [
-        (protocol, label, source, target, *_auc(classifiers[label, source], codes[target][1], label, source))
+        (protocol, label, source, target, *_auc(classifiers[label, source], tested[target], label, source))
         for label, source, target in PUBLISHED
     ]
+
+
+def _classifiers(codes: AnnData, kind: str, rng: np.random.Generator) -> Classifiers:
+    """Fit those that the tests train on codes of one kind."""
+    labels = dict.fromkeys(label for label, source, _ in PUBLISHED if source == kind)
+    return {(label, kind): _classifier(codes, label, rng) for label in labels}
 
 
 def _classifier(codes: AnnData, label: str, rng: np.random.Generator) -> MLPClassifier | None:

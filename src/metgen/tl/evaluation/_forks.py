@@ -1,6 +1,5 @@
 """Workers that are copies of this process, so that they import nothing and share its cohort."""
 
-import ctypes
 import gc
 import multiprocessing
 import signal
@@ -17,8 +16,6 @@ import torch
 
 from metgen._signals import STOPS, unwinding
 from metgen.train import seeded
-
-_KEEP_FREED_MEMORY = {-1: 2**30, -4: 0}  # glibc's M_TRIM_THRESHOLD, in bytes, and M_MMAP_MAX
 
 
 def can_fork() -> bool:
@@ -72,7 +69,7 @@ def _work(calls: list[tuple[int, Callable[[], Any]]], sender: Connection, receiv
         signal.signal(number, signal.SIG_IGN)  # the caller gets these too, and decides
     for receiver in receivers:
         receiver.close()  # so that sending fails once the caller is gone
-    _spare_pages()
+    gc.freeze()  # a collection would write to, and so copy, every page of the caller's objects
     with ThreadPoolExecutor(1) as post:  # the caller may be too busy to take a result
         for number, call in calls:
             post.submit(_send, sender, number, _outcome(call))
@@ -94,11 +91,3 @@ def _send(sender: Connection, number: int, outcome: Any) -> None:
         sender.send((number, outcome))
     except Exception:  # noqa: BLE001
         sender.send((number, RuntimeError(repr(outcome))))  # an error that cannot be pickled
-
-
-def _spare_pages() -> None:
-    """Avoid page faults, which take longer than most arithmetic on a fresh array does."""
-    gc.freeze()  # a collection would write to, and so copy, every page of the caller's objects
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        for option, size in _KEEP_FREED_MEMORY.items():
-            mallopt(option, size)
