@@ -1,12 +1,13 @@
 """The `metgen` command."""
 
+import gc
 import re
 import signal
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
 from importlib import import_module
 
 from metgen._errors import message
@@ -38,7 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         try:
             with catching(STOPS, received, stop=True):
                 # Imported only now, so that help and usage errors come at once
-                module = import_module("._predict" if args.command == "predict" else "._fit", __name__)
+                with _uncollected() if argv is None else nullcontext():
+                    module = import_module("._predict" if args.command == "predict" else "._fit", __name__)
                 result = getattr(module, args.command)(args)
         except BaseException as error:
             if received or isinstance(error, KeyboardInterrupt):  # whatever error the interruption turned into
@@ -52,6 +54,17 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 1
     print(result)
     return 0
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Keep the garbage collector from what a block makes, for good. Walking the libraries' objects takes seconds."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _problem(error: BaseException, args: Namespace) -> str | None:
