@@ -2,7 +2,7 @@ from ._barcodes import DONOR as DONOR
 from ._barcodes import OTHER_SAMPLE_TYPES as OTHER_SAMPLE_TYPES
 from ._barcodes import read_barcodes as read_barcodes
 from ._cohort import Cohort as Cohort
-from ._cohort import Reading as Reading
+from ._cohort import LabelCache as LabelCache
 from ._cohort import leave_out as leave_out
 from ._columns import USUAL_COLUMNS as USUAL_COLUMNS
 from ._columns import find_column as find_column

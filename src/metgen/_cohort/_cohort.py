@@ -1,8 +1,10 @@
 """An AnnData, and the way in which it is to be read."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,22 @@ from ._design import Design, complete_merges
 from ._expression import Matrix, read_log2
 from ._labels import UNMERGED, Keys, only, read_labels, with_subtypes
 from ._vocabulary import LEFT_OUT
+
+
+class LabelCache:
+    """What has been derived from a cohort's labels, kept until their columns or the way to read them change."""
+
+    _last: tuple[pd.DataFrame, tuple, dict[str, Any]] | None = None
+
+    def entries(self, columns: pd.DataFrame, settings: tuple) -> dict[str, Any]:
+        """Return the entries for these columns and settings, for the caller to add to."""
+        if self._last is not None:
+            known_columns, known_settings, entries = self._last
+            if settings == known_settings and columns.equals(known_columns):
+                return entries
+        entries = {}
+        self._last = (columns.copy(), settings, entries)
+        return entries
 
 
 @dataclass(frozen=True)
@@ -31,6 +49,8 @@ class Cohort:
         A model's design, whose spellings the labels take.
     left_out
         The names of the samples that have failed a check.
+    cache
+        Spares reading the labels again, if it is shared with earlier readings of these samples.
     """
 
     adata: AnnData
@@ -39,6 +59,7 @@ class Cohort:
     genes: pd.Index | None = None
     design: Design | None = None
     left_out: Sequence[str] = ()
+    cache: LabelCache = field(default_factory=LabelCache, repr=False, compare=False)
 
     @cached_property
     def labels(self) -> pd.DataFrame:
@@ -46,18 +67,14 @@ class Cohort:
 
         A sample that is left out has the role `"left out"`, and no cancer type or tissue.
         """
-        labels = read_labels(self.adata.obs, self.keys)
-        if len(self.left_out):
-            labels = leave_out(labels, self.left_out)
-        if self.design is not None:
-            return self.design.respell(labels)
-        return labels if "merged_cancer_types" in self.adata.uns else complete_merges(labels)
+        return self.derived("labels", self._read_labels)
 
     @cached_property
     def encoded(self) -> pd.DataFrame:
         """The labels as the design's numbers, indexed by row."""
-        assert self.design is not None
-        return self.design.encode(self.labels, is_cohort=True)
+        design = self.design
+        assert design is not None
+        return self.derived("encoded", lambda: design.encode(self.labels, is_cohort=True))
 
     @property
     def used(self) -> NDArray[np.bool_]:
@@ -68,32 +85,26 @@ class Cohort:
         """Read checked log2(x + 1) of some samples, or of all."""
         return read_log2(self.adata, layer=self.layer, genes=self.genes, rows=rows)
 
+    def derived(self, name: str, derive: Callable[[], Any]) -> Any:
+        """Return a copy of what follows from the labels alone. It is derived only if the cache lacks it."""
+        if name not in self._cached:
+            self._cached[name] = derive()
+        return copy.copy(self._cached[name])
 
-class Reading:
-    """A cohort's labels as they were once read, which spare reading them again while nothing has changed."""
+    @cached_property
+    def _cached(self) -> dict[str, Any]:
+        obs = self.adata.obs
+        columns = obs.loc[:, obs.columns.isin([*self.keys.columns(obs).values(), UNMERGED])]
+        settings = (self.keys, self.design, list(self.left_out), "merged_cancer_types" in self.adata.uns)
+        return self.cache.entries(columns, settings)
 
-    def __init__(self, cohort: Cohort) -> None:
-        self._columns = _label_columns(cohort).copy()
-        self._settings = _settings(cohort)
-        self._tables = {"labels": cohort.labels.copy()}
-        if cohort.design is not None:
-            self._tables["encoded"] = cohort.encoded.copy()
-
-    def lend(self, cohort: Cohort) -> bool:
-        """Give `cohort` a copy of the labels if it would read the same, and say whether it would."""
-        is_same = self._settings == _settings(cohort) and self._columns.equals(_label_columns(cohort))
-        if is_same:
-            vars(cohort).update({name: table.copy() for name, table in self._tables.items()})  # its cached properties
-        return is_same
-
-
-def _label_columns(cohort: Cohort) -> pd.DataFrame:
-    obs = cohort.adata.obs
-    return obs.loc[:, obs.columns.isin([*cohort.keys.columns(obs).values(), UNMERGED])]
-
-
-def _settings(cohort: Cohort) -> tuple:
-    return cohort.keys, cohort.design, list(cohort.left_out), "merged_cancer_types" in cohort.adata.uns
+    def _read_labels(self) -> pd.DataFrame:
+        labels = read_labels(self.adata.obs, self.keys)
+        if len(self.left_out):
+            labels = leave_out(labels, self.left_out)
+        if self.design is not None:
+            return self.design.respell(labels)
+        return labels if "merged_cancer_types" in self.adata.uns else complete_merges(labels)
 
 
 def leave_out(labels: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:

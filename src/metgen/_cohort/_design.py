@@ -86,7 +86,7 @@ class Design:
         design.without_normals = [tissue for tissue in tissues if tissue not in with_normals]
         if labels["study"].notna().any():
             design.studies = sorted(set(fill(labels["study"], NO_STUDY)))
-        return design.taught_by(design.encode(labels, is_cohort=True))
+        return design.taught_by(design.encode(design.respell(labels), is_cohort=True))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -104,8 +104,7 @@ class Design:
         return respell(labels, known)
 
     def encode(self, labels: pd.DataFrame, *, is_cohort: bool) -> pd.DataFrame:
-        """Turn labels into numbers, -1 where unknown, indexed by row. `learned` marks the generator's metastases."""
-        labels = self.respell(labels)
+        """Number respelled labels, -1 where unknown, indexed by row. `learned` marks the generator's metastases."""
         study = fill(labels["study"], NO_STUDY) if is_cohort else labels["study"]
         role = labels["role"].to_numpy()
         cancer = places(labels["cancer_type"], self.cancer_types, "cancer_type")

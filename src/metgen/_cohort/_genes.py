@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -94,15 +95,21 @@ def find_genes(wanted: Iterable[str], names: pd.Index, *, apart: bool = True) ->
     found = names.get_indexer(asked)
     if (found >= 0).all():
         return found
-    offered = identify_genes(names.astype(str))["gene"].to_numpy()
-    places: dict[str, int] = {}
-    for place in np.argsort(names.astype(str).str.len(), kind="stable"):  # a gene comes before its _PAR_Y copy
-        places.setdefault(offered[place], place)
+    places = _places_by_gene(tuple(names.astype(str)))
     genes = identify_genes(asked.astype(str), apart=apart)["gene"]
     renamed = np.array([places.get(gene, -1) if gene else -1 for gene in genes], dtype=np.intp)
     if apart:
         renamed[np.isin(renamed, found)] = -1
     return np.where(found >= 0, found, renamed)
+
+
+@lru_cache(maxsize=1)  # one cohort's genes are searched again and again
+def _places_by_gene(names: tuple[str, ...]) -> Mapping[str, int]:
+    offered = identify_genes(names)["gene"].to_numpy()
+    places: dict[str, int] = {}
+    for place in np.argsort([len(name) for name in names], kind="stable"):  # a gene comes before its _PAR_Y copy
+        places.setdefault(offered[place], place)
+    return places
 
 
 def on_genes(net: pd.DataFrame, genes: pd.Index) -> pd.DataFrame:

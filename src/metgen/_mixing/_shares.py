@@ -27,7 +27,9 @@ _MARKER_SD = 2
 _EXPRESSED = 2.5  # log2; below it, log2(x + 1) does not scale with the share
 _N_HOST_GENES = 500
 _N_OTHER_GENES = 1500
-_N_ROUNDS = 8
+_MAX_ROUNDS = 8
+_SETTLED_SHARE = 0.005  # the rounds end once no share moves by more, and no distance by more than the next
+_SETTLED_DISTANCE = 0.02
 _FREE = 0.05  # the precision that keeps a step in a log share short
 _FIRST_DISTANCES = (0.1, 0.3)  # of the tumour and of the host from their references
 _MAX_MARKERS = 200
@@ -93,7 +95,8 @@ def estimate_shares(x: Matrix, weight: NDArray, tumour: Profile, host: Profile) 
     precision[constants] = _FREE
     scores = np.zeros((len(x), len(precision)), dtype=np.float32)
     errors = np.zeros_like(scores)
-    for _ in range(_N_ROUNDS):
+    for _ in range(_MAX_ROUNDS):
+        before = _progress(biopsies, tumour_prior, host_prior)
         levels = fit_levels(biopsies, tumour_prior, host_prior, levels, n_steps=2)
         tumour_drift, tumour_prior = _recentre(levels.tumour, levels.tumour_error, tumour_prior, in_tumour)
         host_drift, host_prior = _recentre(levels.host, levels.host_error, host_prior, markers)
@@ -112,9 +115,18 @@ def estimate_shares(x: Matrix, weight: NDArray, tumour: Profile, host: Profile) 
         )
         levels = replace(levels, tumour=levels.tumour - tumour_drift, host=levels.host - host_drift)
         scores[:, constants] = 0
+        if np.abs(_progress(biopsies, tumour_prior, host_prior) - before).max() < 1:
+            break
     return _reconcile(
         biopsies, errors[:, constants], tumour_prior.distance, min(host_prior.distance, _MAX_HOST_DISTANCE)
     )
+
+
+def _progress(biopsies: Biopsies, tumour: Prior, host: Prior) -> NDArray:
+    """List all that the rounds estimate, each in units of the change that no longer matters."""
+    shares = np.exp2(np.append(biopsies.log_tumour, biopsies.log_host))
+    distances = np.array([tumour.distance, host.distance])
+    return np.append(shares / _SETTLED_SHARE, distances / _SETTLED_DISTANCE)
 
 
 def _telling_genes(tumour: Profile, host: Profile) -> NDArray[np.intp]:

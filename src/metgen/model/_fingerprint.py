@@ -28,11 +28,12 @@ class Fingerprint:
     left_out: list[int]  # the rows that had failed a check
 
     @classmethod
-    def of(cls, labels: pd.DataFrame, sums: Checksums) -> Self:
+    def of(cls, cohort: Cohort, sums: Checksums) -> Self:
         """Take the fingerprint of a cohort's labels and checksums."""
+        labels = cohort.labels
         ranks = np.argsort(name_order(labels.index))
         left_out = np.flatnonzero(labels["role"] == LEFT_OUT)
-        digests = name_digest(labels.index), label_digest(labels), expression_digest(sums)
+        digests = name_digest(labels.index), label_digest(cohort), expression_digest(sums)
         return cls(*digests, ranks.tolist(), left_out.tolist())
 
     def rows_among(self, names: pd.Index) -> NDArray[np.intp]:
@@ -50,8 +51,12 @@ def name_digest(names: pd.Index) -> str:
     return _digest(sorted(map(str, names)))
 
 
-def label_digest(labels: pd.DataFrame) -> str:
+def label_digest(cohort: Cohort) -> str:
     """Digest which sample has which labels."""
+    return cohort.derived("digest", lambda: _label_digest(cohort.labels))
+
+
+def _label_digest(labels: pd.DataFrame) -> str:
     ordered = labels[_LABELS].iloc[name_order(labels.index)]
     cells = ordered.to_numpy(dtype=object, na_value="")
     return _digest([name_digest(labels.index), cells.tolist()])

@@ -88,7 +88,7 @@ class MetGen(BaseMetModel):
         self.init_params_ = self._get_init_params(locals())
         if adata is not None:
             self.registry_["design"] = vars(self._recipe.design(Cohort(adata, self._keys, left_out=self._left_out)))
-            self._designed_for = label_digest(self.cohort.labels)
+            self._designed_for = label_digest(self.cohort)
         self._given_vae: dict[str, torch.Tensor] | None = None
         self._model_summary_string = (
             f"MetGen ({recipe} recipe) of {len(self._var)} genes and {len(self._design.learned)} subtypes"
@@ -269,7 +269,7 @@ class MetGen(BaseMetModel):
             Passed to the generator's :class:`scvi.train.Trainer`.
         """
         cohort, x = self._training_data()
-        if not self.is_trained_ and label_digest(cohort.labels) != self._designed_for:
+        if not self.is_trained_ and label_digest(cohort) != self._designed_for:
             raise ValueError(
                 "The cohort's samples or labels have changed since the model was made. "
                 "Call setup_anndata again, and make a new model."

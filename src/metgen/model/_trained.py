@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from metgen._cohort import Cohort, Matrix, Reading, find_genes
+from metgen._cohort import Cohort, LabelCache, Matrix, find_genes
 from metgen._doubts import left_out, screen
 from metgen.model._fingerprint import (
     Checksums,
@@ -54,7 +55,6 @@ class TrainedModel(RegisteredModel):
     _trained_split: Split | None = None
     _checksums: Checksums = frozenset()  # of the training samples, if those are registered. Never saved
     _noticed: frozenset[str] = frozenset()
-    _reading: Reading | None = None  # of the labels that were last compared with the training cohort's
 
     train_indices_ = _Rows("train")
     validation_indices_ = _Rows("validation")
@@ -74,7 +74,7 @@ class TrainedModel(RegisteredModel):
         cohort = self._as_cohort(adata)
         sums = read_checksums(cohort)
         if self._fingerprint is None and self._has_training_means(cohort):
-            self._fingerprint = Fingerprint.of(cohort.labels, sums)
+            self._fingerprint = Fingerprint.of(cohort, sums)
         self._checksums = sums if self._has_training_expression(sums) else frozenset()
         self._noticed = frozenset()
         self._notice(self._difference(cohort, same_expression=bool(self._checksums)))
@@ -87,13 +87,17 @@ class TrainedModel(RegisteredModel):
         gives their log2(x + 1) on the model's genes.
         """
         cohort = self._as_cohort(self._require_adata())
-        if self.is_trained_ and not (self._reading and self._reading.lend(cohort)):
+        if self.is_trained_:
             self._notice(self._difference(cohort, same_expression=bool(self._checksums)))
-            self._reading = Reading(cohort)
         return cohort
 
+    @cached_property
+    def _label_cache(self) -> LabelCache:
+        return LabelCache()
+
     def _as_cohort(self, adata: AnnData) -> Cohort:
-        return Cohort(adata, self._keys, self._layer_of(adata), self._var.index, left_out=self._left_out)
+        layer = self._layer_of(adata)
+        return Cohort(adata, self._keys, layer, self._var.index, left_out=self._left_out, cache=self._label_cache)
 
     def _screen(self, adata: AnnData) -> Sequence[str]:
         """Name the samples to leave out: in the training cohort, those that training left out."""
@@ -121,11 +125,14 @@ class TrainedModel(RegisteredModel):
 
     def _difference(self, cohort: Cohort, *, same_expression: bool) -> str | None:
         """Say how a cohort differs from the training cohort, if it does."""
-        if self._fingerprint is None or not self._has_training_names(cohort.adata.obs_names):
+        if self._fingerprint is None:
+            return _OTHER_SAMPLES
+        same_labels = self._fingerprint.labels == label_digest(cohort)  # and so the same names
+        if not same_labels and not self._has_training_names(cohort.adata.obs_names):
             return _OTHER_SAMPLES
         if not same_expression:
             return _OTHER_EXPRESSION
-        return None if self._fingerprint.labels == label_digest(cohort.labels) else _OTHER_LABELS
+        return None if same_labels else _OTHER_LABELS
 
     def _notice(self, difference: str | None) -> None:
         if difference is not None and difference not in self._noticed:
@@ -163,7 +170,7 @@ class TrainedModel(RegisteredModel):
         used = cohort.used if len(cohort.left_out) else slice(None)  # a slice makes no copy
         self._reference = Reference.of(x[used], kinds[used], cohort.labels[used], cohort.adata.uns)
         self._checksums = checksums(cohort.adata.obs_names, x)
-        self._fingerprint = Fingerprint.of(cohort.labels, self._checksums)
+        self._fingerprint = Fingerprint.of(cohort, self._checksums)
         self._trained_split = split
 
     def _rows_of(self, part: str) -> NDArray[np.intp] | None:

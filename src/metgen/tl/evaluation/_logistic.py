@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from ._samples import Samples
 
 _N_GENES = 500
-_MAX_STEPS = 1000
+_SOLVER = {"max_iter": 1000, "tol": 3e-4}
 _LENGTH = 3  # of a typical sample, as the solver sees it
 
 
@@ -26,10 +26,10 @@ def find_subtypes(test: Samples, parts: Sequence[Samples], *, weight: float) -> 
     x = np.vstack([part.x.take(genes, axis=1) for part in parts])
     centre = x.mean(axis=0)
     x -= centre
-    # The same problem in a unit in which the intercepts converge as fast as the coefficients: a quarter of the steps
+    # The same problem in a unit in which the intercepts converge as fast as the coefficients: far fewer steps
     unit = float(np.linalg.norm(x)) / math.sqrt(len(x)) / _LENGTH or 1.0
     weights = weight * np.concatenate([part.shares for part in parts])
-    classifier = LogisticRegression(C=unit**2, max_iter=_MAX_STEPS).fit(x / unit, subtypes, sample_weight=weights)
+    classifier = LogisticRegression(C=unit**2, **_SOLVER).fit(x / unit, subtypes, sample_weight=weights)
     return (classifier.predict((test.x[:, genes] - centre) / unit) == test.subtype).astype(float)
 
 
