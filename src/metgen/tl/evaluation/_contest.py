@@ -154,7 +154,7 @@ class Contest:
             return primary
 
         # The baselines work in one study of each cancer type
-        member, studies = pd.factorize(self.obs["study"].to_numpy()[task.rows])
+        member, studies = pd.factorize(self.obs["study"].iloc[task.rows])
         offsets = np.array([self.offsets[task.cancer_type, study] for study in studies])
         if offsets.any():
             primary = (primary - offsets[member]).clip(0)

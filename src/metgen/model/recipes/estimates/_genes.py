@@ -30,7 +30,7 @@ from ._subtypes import Subtypes
 from ._tumours import Cell, Tumours
 
 _MAX_SAMPLES = 200
-_MAX_PAIRED_GENES = 8000  # that the inheritance network learns from
+_MAX_PAIRED_GENES = 4000  # that the inheritance network learns from
 _MAX_TRAIT = 3
 _ROUNDING = 1e-4  # log2; what adding a mean back leaves of a zero
 

@@ -27,21 +27,25 @@ def on_off_weight(primaries: Matrix, metastases: list[Matrix]) -> Matrix:
     n = ordered.shape[1]
     if n < 2 * MIN_PATIENTS:
         return np.zeros(len(ordered), dtype=np.float32)
-    n_low = np.arange(MIN_PATIENTS, n - MIN_PATIENTS + 1, dtype=np.float32)
-    running = ordered.cumsum(axis=1)
-    low_sum = running[:, MIN_PATIENTS - 1 : n - MIN_PATIENTS]
-    low = low_sum / n_low
-    high = (running[:, -1:] - low_sum) / (n - n_low)
-    between = np.square(high - low) * (n_low * (n - n_low) / n**2)
-    best = (np.arange(len(ordered)), between.argmax(axis=1))
-    gap = (high - low)[best]
-    separation = gap / np.sqrt((ordered.var(axis=1) - between[best]).clip(VARIANCE_FLOOR)) - ON_OFF_CHANCE / np.sqrt(n)
+    mean = ordered.mean(axis=1)
+    ordered -= mean[:, None]
+    # If the k lowest deviations add up to s, the variance between the groups is s^2 / (k (n - k))
+    sizes = np.arange(MIN_PATIENTS, n - MIN_PATIENTS + 1, dtype=np.float32)
+    low_sums = ordered.cumsum(axis=1)[:, MIN_PATIENTS - 1 : n - MIN_PATIENTS]
+    best = (np.square(low_sums) / (sizes * (n - sizes))).argmax(axis=1)
+    n_low = sizes[best]
+    low_sum = low_sums[np.arange(len(ordered)), best]
+    low = mean + low_sum / n_low
+    high = mean - low_sum / (n - n_low)
+    gap = high - low
+    within = np.einsum("gi,gi->g", ordered, ordered) / n - np.square(low_sum) / (n_low * (n - n_low))
+    separation = gap / np.sqrt(within.clip(VARIANCE_FLOOR)) - ON_OFF_CHANCE / np.sqrt(n)
     weight = np.interp(separation, ON_OFF_SEPARATION, [0, 1]) * np.interp(gap, ON_OFF_GAP, [0, 1])
 
-    share_on = 1 - n_low[best[1]] / n
+    share_on = 1 - n_low / n
     for side in (primaries, *metastases):
         if len(side) and len(side) < n:
-            seen_on = (side > (low + high)[best] / 2).mean(axis=0)
+            seen_on = (side > (low + high) / 2).mean(axis=0)
             chance = np.sqrt(share_on * (1 - share_on) * (1 / len(side) - 1 / n))
             is_split = ((seen_on > 0) & (seen_on < 1)) | (len(side) < 2 * MIN_PATIENTS)
             weight *= is_split * np.interp(np.abs(seen_on - share_on) / chance, [2, 3], [1, 0])
