@@ -62,6 +62,45 @@ def test_lengths_by_id_reach_symbols_through_the_probemap():
     assert_shares(mg.pp.assemble([study("x", "AB", [10, 10], "counts")], **tables), [2, 1])
 
 
+def test_human_counts_beside_rates_take_the_shipped_lengths():
+    genes = ["ALB", "GAPDH", "TSPAN6"]
+    exonic = np.array([3431, 2396, 4530])  # GENCODE 44
+    counted = study("x", ["ENSG00000163631.17", *genes[1:]], exonic * [5, 2, 1], "counts")
+    rates = study("y", genes, [1, 2, 3], "tpm")
+    cohort = mg.pp.assemble([counted, rates])
+    assert_shares(cohort, [[5, 2, 1], [1, 2, 3]])
+    assert "GENCODE" in notes(cohort)
+    for like in (cohort, mg.pp.assemble([rates])):
+        assert_shares(mg.pp.rescale(counted, like), [5, 2, 1])
+
+    own = pd.DataFrame({"symbol": genes, "length": exonic * [5, 2, 1]})
+    assert_shares(mg.pp.assemble([counted, rates], gene_lengths=own), [[1, 1, 1], [1, 2, 3]])
+    assert_shares(mg.pp.assemble([counted]), exonic * [5, 2, 1])
+
+
+def test_another_species_takes_no_human_lengths():
+    genes = ["Alb", "Gapdh", "C3"]
+    with pytest.raises(ValueError, match="needs `gene_lengths`"):
+        mg.pp.assemble([study("x", genes, [1, 2, 3], "counts"), study("y", genes, [1, 2, 3])])
+
+
+def test_shipped_lengths_agree_with_another_annotations(real_data):
+    folder = real_data / "studies"
+    counted = mg.io.read_expression(folder / "GSE220538_counts.tsv.gz", unit="counts", role="primary", cancer_type="A")
+    rates = ad.read_h5ad(real_data / "field" / "atlas.h5ad")[:1].copy()
+    rates.uns["unit"] = "tpm"
+    shipped = mg.pp.assemble([counted, rates])
+    given = mg.pp.assemble([counted, rates], gene_lengths=folder / "gene_lengths.tsv.gz")
+    genes = shipped.var_names.intersection(given.var_names)
+    assert len(genes) > 0.99 * given.n_vars
+    assert np.quantile(np.abs(shipped[:, genes].X - given[:, genes].X), 0.9) < 0.2
+
+
+def test_symbols_that_are_newer_than_the_tables_are_matched():
+    cohort = mg.pp.assemble([study("x", ["C12orf4", "ALB"], [1, 3]), study("y", ["ALB", "FERRY3"], [1, 4])])
+    assert_shares(cohort, [[3, 1], [1, 4]])
+
+
 def test_counts_alone_need_no_lengths():
     cohort = mg.pp.assemble([study("x", "AB", [10, 30], "counts")])
     assert_shares(cohort, [1, 3])

@@ -13,8 +13,9 @@ class HumanGenes:
 
     by_ensembl: dict[str, str]
     by_entrez: dict[str, str]
-    by_symbol: dict[str, str]  # current and earlier ones, in capitals
+    by_symbol: dict[str, str]  # current, earlier and later ones, in capitals
     on_y: frozenset[str]  # without those that the X chromosome also has
+    lengths: pd.Series  # of the exons together, in bases, by symbol
 
 
 @cache
@@ -23,12 +24,13 @@ def human_genes() -> HumanGenes:
     table = pd.read_csv(Path(__file__).with_name("human_genes.tsv.xz"), sep="\t", dtype=object, na_filter=False)
     symbols = table["symbol"].tolist()
     by_symbol = {symbol.upper(): symbol for symbol in symbols}
-    for symbol, earlier in zip(symbols, table["earlier"], strict=True):
-        for name in earlier.upper().split():
+    for symbol, others in zip(symbols, table["earlier"] + " " + table["later"], strict=True):
+        for name in others.upper().split():
             by_symbol[name] = symbol
     return HumanGenes(
         by_ensembl={id_: symbol for id_, symbol in zip(table["ensembl"], symbols, strict=True) if id_},
         by_entrez=dict(zip(table["entrez"], symbols, strict=True)),
         by_symbol=by_symbol,
         on_y=frozenset(table["symbol"][table["chromosome"] == "Y"]),
+        lengths=table[table["length"] != ""].set_index("symbol")["length"].astype(float),
     )

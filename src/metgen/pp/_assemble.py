@@ -30,7 +30,7 @@ from metgen._doubts import swamping_values
 from metgen._utils import count, listing, require_unique
 
 from ._genes import GeneTable, cohort_names, gene_table, identify, keep_apart, lengths_by_key, symbols_by_id
-from ._scale import GROWS_WITH_LENGTH, PER_LENGTH, describe, per_million, unit_of, weigh
+from ._scale import GROWS_WITH_LENGTH, PER_LENGTH, describe, per_million, shipped_lengths, unit_of, weigh
 
 _OWN_PLATFORMS = ("intensity", "umi")
 
@@ -59,8 +59,9 @@ def assemble(
         A table of ids and symbols, or its path. It comes before the table of human genes that metgen ships, and is
         needed only for other ids, such as an array's probes.
     gene_lengths
-        A table with ids or symbols and a `length` column of exonic lengths, or its path. Needed to mix counts or CPM
-        with FPKM or TPM, unless a count table has its own lengths. Counts alone, with no lengths, become CPM.
+        A table with ids or symbols and a `length` column of exonic lengths, or its path. Without it, counts or
+        CPM take a count table's own lengths or else, beside FPKM or TPM, those of human genes that metgen ships.
+        Counts alone, with no lengths, become CPM.
     labels
         New names for labels in every study, as in `{"cancer_type": {"osteosarcoma": "SARC"}}`.
     merge_cancer_types
@@ -86,7 +87,7 @@ def assemble(
 
     Examples
     --------
-    >>> adata = mg.pp.assemble([tumours, livers], gene_lengths="genes.csv")  # doctest: +SKIP
+    >>> adata = mg.pp.assemble([tumours, livers])  # doctest: +SKIP
     """
     named = _name(studies)
     ledger = Ledger()
@@ -101,11 +102,13 @@ def assemble(
     symbols, lengths = _annotate(named, probemap, gene_lengths)
     genes = {name: identify(study.var_names, symbols, name, ledger) for name, study in named.items()}
     keep_apart(genes.values())
+    if lengths.empty and _mixes_counts_with_rates(units):
+        lengths = shipped_lengths(_shared_genes(genes), ledger)
     unit = _cohort_unit(units, has_lengths=not lengths.empty, ledger=ledger)
     if not lengths.empty:
         genes |= {name: weigh(genes[name], lengths, name, ledger) for name in named if units[name] in GROWS_WITH_LENGTH}
 
-    shared = set.intersection(*(set(table["gene"].dropna()) for table in genes.values()))
+    shared = _shared_genes(genes)
     if not shared:
         examples = "; ".join(f"{name} has {listing(study.var_names, 2)}" for name, study in named.items())
         raise ValueError(f"The studies share no genes ({examples}). Check their ids, `probemap` and `gene_lengths`.")
@@ -159,13 +162,21 @@ def _annotate(
     return symbols, lengths
 
 
+def _shared_genes(tables: Mapping[str, pd.DataFrame]) -> set[str]:
+    return set.intersection(*(set(table["gene"].dropna()) for table in tables.values()))
+
+
+def _mixes_counts_with_rates(units: Mapping[str, str]) -> bool:
+    return all(not set(units.values()).isdisjoint(kind) for kind in (GROWS_WITH_LENGTH, PER_LENGTH))
+
+
 def _cohort_unit(units: Mapping[str, str], *, has_lengths: bool, ledger: Ledger) -> str:
     counted = [name for name, unit in units.items() if unit in GROWS_WITH_LENGTH]
     if set(units.values()) == {"intensity"}:
         return "intensity"
     if has_lengths or not counted:
         return "tpm"
-    if set(units.values()) & set(PER_LENGTH):
+    if _mixes_counts_with_rates(units):
         raise ValueError(f"Mixing counts ({listing(counted)}) with FPKM or TPM needs `gene_lengths`: exonic lengths.")
     ledger.note("No gene lengths were given, so the values are counts per million, not TPM.")
     return "cpm"

@@ -1,6 +1,6 @@
 """One scale for a cohort's studies and for later queries."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from metgen._cohort import (
     Matrix,
     column_adder,
     fill,
+    human_genes,
     identify_genes,
     linear_blocks,
     read_labels,
@@ -27,6 +28,7 @@ from ._genes import gene_table, identify, lengths_by_key, symbols_by_id
 
 GROWS_WITH_LENGTH = ("counts", "cpm")
 PER_LENGTH = ("fpkm", "tpm")
+_MIN_WITH_LENGTH = 0.5  # the share of genes with a shipped length, below which they are not taken for human
 
 
 def unit_of(study: AnnData, name: str) -> str:
@@ -38,6 +40,15 @@ def unit_of(study: AnnData, name: str) -> str:
             f"set uns['unit'] to one of {listing(UNITS, len(UNITS))}."
         )
     return unit
+
+
+def shipped_lengths(genes: Collection[str], ledger: Ledger) -> pd.Series:
+    """Return the exonic lengths of human genes, or none if those leave out most of the `genes` that are needed."""
+    lengths = human_genes().lengths
+    if lengths.index.isin(genes).sum() <= _MIN_WITH_LENGTH * len(genes):
+        return lengths[:0]
+    ledger.note("No gene lengths were given, so counts were divided by the exonic lengths of GENCODE 44.")
+    return lengths
 
 
 def weigh(genes: pd.DataFrame, lengths: pd.Series, study: str, ledger: Ledger) -> pd.DataFrame:
@@ -108,8 +119,8 @@ def rescale(study: AnnData, like: AnnData | Mapping[str, Any], *, require_length
     like
         A cohort from :func:`assemble`, or its `uns["scale"]`.
     require_lengths
-        Refuse to put counts beside FPKM or TPM without gene lengths. Otherwise that difference stays in the values,
-        as a part of the study's effect.
+        Put counts beside FPKM or TPM only with gene lengths: the cohort's, the study's or those that metgen ships.
+        Otherwise only the first two are used, and a difference that stays is a part of the study's effect.
 
     Returns
     -------
@@ -146,6 +157,8 @@ def rescale(study: AnnData, like: AnnData | Mapping[str, Any], *, require_length
         raise ValueError(f"{name} is not in counts, as the cohort is. Assemble the cohort with `gene_lengths`.")
     if scale["unit"] == "tpm" and unit in GROWS_WITH_LENGTH:
         lengths = _known_lengths(scale, names, shared) if len(scale["lengths"]) else lengths_by_key(own, symbols)
+        if lengths.empty and require_lengths:
+            lengths = shipped_lengths(shared[shared.isin(genes["gene"])], ledger)
         if not lengths.empty:
             genes = weigh(genes, lengths, name, ledger)
         elif require_lengths:
