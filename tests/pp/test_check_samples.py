@@ -188,6 +188,24 @@ def test_differential_is_the_same_as_without_the_sample(cohort, problem):
     assert not mg.tl.differential(adata, "role", reference="primary", keep_doubtful=True).equals(expected)
 
 
+@PLAIN
+def test_evaluate_is_the_same_as_without_the_sample(cohort, clean_model, problem):
+    generated = clean_model.generate(10, rng=0)
+    clean = mg.tl.evaluate(generated, cohort)
+    pd.testing.assert_frame_equal(mg.tl.evaluate(generated, spoiled(cohort, problem)), clean)
+    kept = mg.tl.evaluate(generated, spoiled(cohort, problem), keep_doubtful=["extra"])
+    assert (kept["n_patients"] - clean["n_patients"]).max() == 1
+
+
+def test_a_biopsy_of_host_alone_counts_once_it_is_relabelled_as_a_normal(cohort):
+    adata = spoiled(cohort, "all host")
+    mg.tl.purify(adata)
+    adata.obs.loc["extra", "role"] = "normal"
+    adata.obs.loc["extra", "cancer_type"] = None
+    tables = [mg.tl.differential(adata, "role", reference="primary", keep_doubtful=keep) for keep in (False, True)]
+    pd.testing.assert_frame_equal(*tables)
+
+
 def test_purify_fits_without_a_failed_library_and_measures_a_biopsy_that_is_all_host(cohort):
     expected = mg.tl.purify(cohort, copy=True).obs["host_share"]
     adata = mg.tl.purify(spoiled(cohort, "failed library"), copy=True)

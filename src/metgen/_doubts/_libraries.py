@@ -31,15 +31,15 @@ def failed_libraries(x: Matrix, labels: pd.DataFrame) -> Iterator[Finding]:
             continue
         own = x[rows]
         lacking = np.count_nonzero((own == 0) & expressed, axis=1) / expressed.sum()
-        correlation = _correlation(own, median)
-        agree = rows is peers and np.median(correlation) > _RELATED
+        correlation = correlate(own, median)
+        is_unrelated = unrelated(correlation) & (rows is peers)
         usually_lacking = np.median(lacking) if rows is peers else 0
-        for row, share, r in zip(rows, lacking, correlation, strict=True):
+        for row, share, r, stands_out in zip(rows, lacking, correlation, is_unrelated, strict=True):
             if share > _SHALLOW + usually_lacking:
                 evidence = f"It lacks {share:.0%} of the {expressed.sum():,} genes that its peers express."
                 plain = share > _FAILED
                 yield Finding(row, "failed library" if plain else "shallow library", evidence, plain)
-            elif agree and r < _UNRELATED:
+            elif stands_out:
                 evidence = f"It correlates {r:.2f} with its peers, and they {np.median(correlation):.2f}."
                 yield Finding(row, "failed library", evidence, True)
 
@@ -71,7 +71,13 @@ def _with_peers(labels: pd.DataFrame) -> Iterator[tuple[NDArray, NDArray]]:
             yield rows, peers
 
 
-def _correlation(x: Matrix, profile: Matrix) -> NDArray:
+def unrelated(correlation: NDArray) -> NDArray[np.bool_]:
+    """Mark the samples that have nothing to do with the median sample, if most of them agree with it."""
+    return (correlation < _UNRELATED) & (np.median(correlation) > _RELATED)
+
+
+def correlate(x: Matrix, profile: Matrix) -> NDArray:
+    """Return Pearson's r between each sample and a profile, or 0 where either is constant."""
     centred = profile - profile.mean()
     spread = np.sqrt((np.einsum("ij,ij->i", x, x) / x.shape[1] - np.square(x.mean(axis=1))).clip(1e-6))
     return x @ centred / (len(centred) * spread * max(centred.std(), 1e-6))

@@ -7,7 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from metgen._cohort import Ledger, column_adder
-from metgen._utils import count, listing
+from metgen._doubts import correlate, unrelated
+from metgen._utils import count, listing, median
 
 from ._table import Table
 from ._units import Unit, check_and_log, to_linear
@@ -20,8 +21,6 @@ _SUMMARY = re.compile(
 )
 _COMPARED_GENES = 2000
 _MIN_COMPARED_GENES = 200
-_UNRELATED = 0.2  # correlation with the median sample; any two human tissues reach 0.5
-_RELATED = 0.7
 
 
 def clean_values(table: Table, unit: Unit, *, drop_missing: bool, source: str, study: str, ledger: Ledger) -> None:
@@ -50,12 +49,11 @@ def refuse_unrelated_columns(table: Table, source: str) -> None:
     x = table.x[:, :: max(1, table.x.shape[1] // _COMPARED_GENES)]
     if len(x) < 3 or x.shape[1] < _MIN_COMPARED_GENES:
         return
-    correlation = pd.DataFrame(x.T).corrwith(pd.Series(np.median(x, axis=0))).fillna(0).to_numpy()
     is_full = (x > 0).mean(axis=1) > 0.5  # a failed library is mostly zeros, and check_samples finds it
-    unrelated = is_full & (correlation < _UNRELATED)
-    if unrelated.any() and np.median(correlation) > _RELATED:
+    is_odd = is_full & unrelated(correlate(x, median(x)))
+    if is_odd.any():
         raise ValueError(
-            f"{source}: the values of {listing(table.obs.index[unrelated])} are unrelated to the other columns', as "
+            f"{source}: the values of {listing(table.obs.index[is_odd])} are unrelated to the other columns', as "
             "a position's or a test's would be. `exclude` them or, if they are samples, list all samples in a sheet."
         )
 

@@ -1,6 +1,7 @@
 """Generated samples against real ones."""
 
 import logging
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,9 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from metgen._cohort import Keys, find_genes, read_labels, read_log2, respell, thin
+from metgen._doubts import Keep
 from metgen._utils import RNGLike, listing
+from metgen.tl._doubtful import doubtful_samples
 
 from ._measures import Judge, average_patients
 from ._samples import Samples, text
@@ -26,6 +29,7 @@ def evaluate(
     cancer_key: str = "cancer_type",
     tissue_key: str = "tissue",
     patient_key: str | None = "patient",
+    keep_doubtful: Keep = False,
     max_samples: int = 500,
     rng: RNGLike = 0,
 ) -> pd.DataFrame:
@@ -46,6 +50,9 @@ def evaluate(
         Holds the expression of `real` and `train`, and of `generated` if it has this layer.
     role_key, cancer_key, tissue_key, patient_key
         Columns of `obs`, as for :meth:`~metgen.MetGen.setup_anndata`. Without roles, all samples are metastases.
+    keep_doubtful
+        Samples of `real` that :func:`~metgen.pp.check_samples` would leave out and that are to be kept: their names,
+        or `True`.
     max_samples
         Generated samples of a subtype to use at most.
     rng
@@ -94,13 +101,16 @@ def evaluate(
     made = _samples(generated, made_labels, rows, genes, layer if layer in generated.layers else None, "generated")
     spellings = {label: made_labels[label].dropna().unique() for label in ("cancer_type", "tissue", "patient")}
 
-    def metastases(adata: AnnData, what: str, *, labelled: bool) -> Samples:
+    def metastases(adata: AnnData, what: str, *, labelled: bool, without: Sequence[str] = ()) -> Samples:
         keys.require(adata.obs, optional=["role", "patient", "study"], owner=f"`{what}`")
         labels = respell(_labels(adata.obs, keys, what), spellings)
         wanted = (labels["role"] == "metastasis") & (labels["subtype"].notna() | (not labelled))
+        wanted &= ~labels.index.isin(without)
         return _samples(adata, labels, np.flatnonzero(wanted), genes, layer, what)
 
-    truth = metastases(real, "real", labelled=True)
+    x = read_log2(real, layer=layer, genes=genes, check=False)
+    doubtful = doubtful_samples(real, x, genes, keys, keep_doubtful, by_study=False)  # roles are not compared here
+    truth = metastases(real, "real", labelled=True, without=doubtful)
     if not np.isin(truth.subtype, made.subtype).any():
         raise ValueError(
             f"No subtype is both generated ({listing(np.unique(made.subtype))}) and real "

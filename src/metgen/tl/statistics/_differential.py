@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from metgen._cohort import NO_STUDY, Keys, fill, log2_factor, read_labels
 from metgen._doubts import Keep
 from metgen._utils import Names, listed, listing, require_unique
+from metgen.tl._doubtful import doubtful_samples
 
-from ._doubtful import doubtful_samples
 from ._group_tests import Samples, compare_patients
 from ._replicates import learned_difference
 from ._results import COLUMNS, ranked, unlinked_note
@@ -97,7 +97,9 @@ def differential(
         logger.info("Left out %d samples without %r.", (~grouped).sum(), groupby)
     values = adata.to_df(layer) * log2_factor(adata)
     keys = Keys(patient=patient_key, study=study_key)
-    tested = grouped & ~adata.obs_names.isin(doubtful_samples(adata, values, keys, keep_doubtful))
+    x = values.to_numpy(dtype=np.float32)
+    doubtful = doubtful_samples(adata, x, adata.var_names, keys, keep_doubtful, by_study=study_key is not None)
+    tested = grouped & ~adata.obs_names.isin(doubtful)
     obs = adata.obs[tested]
     values = values[tested]
     samples = Samples(values, obs[covariates], *_patients_and_studies(obs, groupby, patient_key, study_key))
