@@ -15,6 +15,7 @@ import pytest
 
 import metgen as mg
 from metgen.cli import main
+from metgen.report import write
 from metgen.train import TrainingPlan
 from tests.xena_server import real_labels, write_xena
 
@@ -236,7 +237,7 @@ def test_a_run_that_stops_leaves_earlier_results_whole(earlier, tmp_path, monkey
             raise OSError("No space left on device")
         signal.raise_signal(signal.SIGTERM) if stop.startswith("terminated") else signal.default_int_handler(2, None)
 
-    monkeypatch.setattr(*((TrainingPlan, "training_step") if "training" in stop else (mg.report, "write_report")), fail)
+    monkeypatch.setattr(*((TrainingPlan, "training_step") if "training" in stop else (write, "_render")), fail)
     small().write_h5ad(tmp_path / "small.h5ad")
     shutil.copytree(earlier, tmp_path / "out")
     before, handler = content(tmp_path), signal.getsignal(signal.SIGINT)
@@ -253,7 +254,7 @@ def kegg_url(xena_server, monkeypatch):
 
 def test_reproduce_goes_on_without_kegg(kegg_url, xena_folder, xena_server, tmp_path, monkeypatch):
     asked = {}
-    monkeypatch.setattr(mg.report, "write_report", lambda *_, **options: asked.update(options))
+    monkeypatch.setattr(write, "_render", lambda sections, **options: asked.update(options, net=sections.net))
     assert metgen("reproduce", "--data", xena_folder, "--out", tmp_path / "out", *QUICK) == 0
     assert xena_server.requests == ["kegg.gmt"]
     assert asked["net"]["source"].nunique() == 50 and "without the paper's KEGG" in asked["notes"][-1]

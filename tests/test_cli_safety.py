@@ -95,7 +95,7 @@ def test_no_file_of_xena_is_replaced(refusal, xena_folder):
 
 
 def test_a_run_replaces_the_cohort_of_an_earlier_save(model, monkeypatch):
-    monkeypatch.setattr(mg.report, "write_report", lambda *_, **__: None)
+    monkeypatch.setattr("metgen.report.write._render", lambda *_, **__: None)
     model.save("out/model", save_anndata=True)
     assert main(f"run mine.h5ad --out out --overwrite {QUICK}".split()) == 0
     assert [path.name for path in Path("out/model").iterdir()] == ["model.pt"]
@@ -105,10 +105,10 @@ def test_a_second_run_into_one_folder_is_refused(monkeypatch, capfd):
     statuses = []
 
     def start_another(*_, **__):
-        monkeypatch.setattr(mg.report, "write_report", lambda *_, **__: None)
+        monkeypatch.setattr("metgen.report.write._render", lambda *_, **__: None)
         statuses.append(main(f"run mine.h5ad --out out --overwrite {QUICK}".split()))
 
-    monkeypatch.setattr(mg.report, "write_report", start_another)
+    monkeypatch.setattr("metgen.report.write._render", start_another)
     assert main(f"run mine.h5ad --out out {QUICK}".split()) == 0
     assert statuses == [1]
     assert "Another run is writing its results to out." in capfd.readouterr().err

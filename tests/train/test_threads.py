@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from lightning.pytorch.callbacks import LambdaCallback
@@ -37,3 +38,10 @@ def test_the_default_recipe_trains_on_one_thread(two_threads):
     watch = LambdaCallback(on_train_start=lambda *_: seen.append(threads()))
     mg.MetGen(adata).train(1, callbacks=[watch], rng=0, enable_progress_bar=False)
     assert seen == [{1}] and torch.get_num_threads() == 2
+
+
+def test_generated_samples_do_not_depend_on_the_threads(model, two_threads):
+    on_two = model.generate(150, rng=0)
+    assert torch.get_num_threads() == 2
+    with one_thread():
+        assert np.array_equal(model.generate(150, rng=0).X, on_two.X)

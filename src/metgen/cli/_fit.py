@@ -20,16 +20,14 @@ from metgen.io.h5ad import open_h5ad
 from metgen.model import saved_files
 from metgen.model.generate import check_room
 from metgen.report.page import FILES
+from metgen.report.write import reporting
 
 from ._console import checking
+from ._results import COHORT, FOR_R, GENERATED, MODEL
 
 logger = logging.getLogger(__name__)
 
-COHORT = "cohort.h5ad"
-MODEL = "model"
-GENERATED = "generated.h5ad"
-_FOR_R = ("generated.csv", "generated_samples.csv")
-_RESULTS = (*FILES, GENERATED, *_FOR_R, COHORT, MODEL)
+_RESULTS = (*FILES, GENERATED, *FOR_R, COHORT, MODEL)
 _NAMED_SETS = ("hallmark", "kegg")
 _SETUP = ("layer", "role_key", "cancer_key", "tissue_key", "patient_key", "batch_key", "keep_doubtful")
 
@@ -95,7 +93,7 @@ def reproduce(args: Namespace) -> Path:
 
 def _results(args: Namespace, inputs: Sequence[Path], *, with_cohort: bool = True) -> AbstractContextManager[Path]:
     """Stage the results, file by file: the model's folder may also hold the user's own."""
-    names = [*FILES, GENERATED, *_FOR_R, *(f"{MODEL}/{name}" for name in saved_files(args.out / MODEL))]
+    names = [*FILES, GENERATED, *FOR_R, *(f"{MODEL}/{name}" for name in saved_files(args.out / MODEL))]
     if with_cohort:
         names.append(COHORT)
     gene_sets = [Path(name) for name in args.gene_sets or [] if name not in _NAMED_SETS]
@@ -131,21 +129,26 @@ def _check_size(model: "mg.MetGen", args: Namespace) -> None:
 def _fit(model: "mg.MetGen", args: Namespace, results: Path, *, with_cohort: bool = True, **report: Any) -> None:
     """Train, generate, and write all results."""
     matplotlib.use("Agg")
-    cohort = model.cohort.adata
-    if with_cohort:
-        write_h5ad(cohort, results / COHORT)
     train: dict[str, Any] = (
         {"max_epochs": args.epochs, "vae_kwargs": {"max_epochs": args.epochs}} if args.epochs else {}
     )
-    logger.info("Training on %d samples of %d genes", *cohort.shape)
-    model.train(**train, rng=args.seed)
-    model.save(results / MODEL)
+    refits = {"train_kwargs": train, "n_jobs": args.jobs, "progress": True}
+    with reporting(model, results, args.folds, refits, rng=args.seed) as write_report:
+        cohort = model.cohort.adata
+        if with_cohort:
+            write_h5ad(cohort, results / COHORT)
+        logger.info("Training on %d samples of %d genes", *cohort.shape)
+        model.train(**train, rng=args.seed)
+        model.save(results / MODEL)
+        write_report(_generate(model, args, results), **report)
+
+
+def _generate(model: "mg.MetGen", args: Namespace, results: Path) -> AnnData:
     logger.info("Generating %d samples of each subtype", args.n_samples)
     generated = model.generate(args.n_samples, rng=args.seed)
     assert isinstance(generated, AnnData)
     generated.uns["metgen"] |= {"seed": args.seed, "n_samples": args.n_samples}
     write_h5ad(generated, results / GENERATED)
     if args.csv:
-        mg.report.write_samples(generated, results / _FOR_R[0])
-    options = {"n_folds": args.folds, "train_kwargs": train, "n_jobs": args.jobs, "rng": args.seed}
-    mg.report.write_report(model, generated, results, **options, **report)
+        mg.report.write_samples(generated, results / FOR_R[0])
+    return generated

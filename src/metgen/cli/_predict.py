@@ -18,7 +18,7 @@ from metgen.model import COHORT_FILE, MODEL_FILE
 from metgen.report.page import write_csv
 
 from ._console import checking
-from ._fit import COHORT, MODEL
+from ._results import COHORT, MODEL
 
 logger = logging.getLogger(__name__)
 

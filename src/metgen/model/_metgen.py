@@ -501,11 +501,13 @@ class MetGen(BaseMetModel):
             follows_studies=self._follows_studies,
             trained_on=self._trained_on,
         )
-        with torch.inference_mode():
-            inputs = self._recipe.inputs(self.module, self._design, pairs, sources, request, intervention, rng)
-        job = Job(self.module, inputs, intervention, new_seed(rng))
-        frame = describe(job, pairs, self._design, self._var, self._reference)
-        return deliver(frame, job, request, pairs)
+        n_threads = torch.get_num_threads()
+        with one_thread():
+            with torch.inference_mode():
+                inputs = self._recipe.inputs(self.module, self._design, pairs, sources, request, intervention, rng)
+            job = Job(self.module, inputs, intervention, new_seed(rng), n_threads)
+            frame = describe(job, pairs, self._design, self._var, self._reference)
+            return deliver(frame, job, request, pairs)
 
     @torch.inference_mode()
     def get_latent_representation(

@@ -1,7 +1,8 @@
 """The report, from a trained model to its files."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -80,28 +81,49 @@ def write_report(
     The path of `report.html`.
     """
     require_trained(model)
+    refits = {"train_kwargs": train_kwargs, "n_jobs": n_jobs, "progress": progress}
+    with reporting(model, Path(folder), n_folds, refits, overwrite=overwrite, rng=rng) as write:
+        write(generated, net=net, paper=paper, notes=notes)
+    return Path(folder, "report.html")
+
+
+@contextmanager
+def reporting(
+    model: MetGen, folder: Path, n_folds: int, refits: dict[str, Any], *, overwrite: bool = False, rng: RNGLike
+) -> Iterator[Callable[..., None]]:
+    """Begin :func:`write_report`, and give a function that ends it. The model may train meanwhile, as its folds do."""
     if n_folds:
         require_whole(2, n_folds=n_folds)
     seed = int(rng if isinstance(rng, int | np.integer) else np.random.default_rng(rng).integers(2**32))
-    refits = {"train_kwargs": train_kwargs, "n_jobs": n_jobs, "progress": progress}
-    with staged(Path(folder), FILES, overwrite=overwrite) as scratch, plt.ioff():
+    with staged(folder, FILES, overwrite=overwrite) as scratch, plt.ioff():
         page = Page(scratch, is_simulated(model.adata))
-        kind = PaperSections if paper else Sections
-        net = hallmark() if net is None else net
         with holding_out_patients(page, model, n_folds, refits, seed) as held_out:
-            sections = kind(page, model, generated, net, n_folds, refits, seed, held_out)
-            content = {"counts": sections.counts}
-            for title, make in sections.steps().items():
-                logger.info("Report: %s", title)
-                content[make.__name__] = make()
-        settings = {
-            "Seed": str(seed),
-            "Recipe": model.recipe,
-            "Training options": str(dict(train_kwargs)) if train_kwargs else "the recipe's",
-            "Device": str(model.device),
-            "Python": python_version(),
-        } | {name: version(name) for name in _PACKAGES}
-        collapses = pick_recipe(model.recipe).collapses
-        logger.info("Report: the page")
-        page.render(paper=paper, notes=notes, collapses=collapses, settings=settings, **content)
-    return Path(folder, "report.html")
+
+            def write(
+                generated: AnnData, *, net: pd.DataFrame | None, paper: bool = False, notes: Sequence[str] = ()
+            ) -> None:
+                kind = PaperSections if paper else Sections
+                net = hallmark() if net is None else net
+                _render(kind(page, model, generated, net, n_folds, refits, seed, held_out), paper=paper, notes=notes)
+
+            yield write
+
+
+def _render(sections: Sections, *, paper: bool, notes: Sequence[str]) -> None:
+    content = {"counts": sections.counts}
+    for title, make in sections.steps().items():
+        logger.info("Report: %s", title)
+        content[make.__name__] = make()
+
+    model = sections.model
+    train_kwargs = sections.refits["train_kwargs"]
+    settings = {
+        "Seed": str(sections.seed),
+        "Recipe": model.recipe,
+        "Training options": str(dict(train_kwargs)) if train_kwargs else "the recipe's",
+        "Device": str(model.device),
+        "Python": python_version(),
+    } | {name: version(name) for name in _PACKAGES}
+    collapses = pick_recipe(model.recipe).collapses
+    logger.info("Report: the page")
+    sections.page.render(paper=paper, notes=notes, collapses=collapses, settings=settings, **content)
