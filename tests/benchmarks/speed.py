@@ -48,7 +48,7 @@ def main():
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 rows += pool.submit(run, name, folder).result()
     table = pd.DataFrame(rows)
-    print(peers.ratios(table).round(2).to_string())
+    print(peers.ratios(table).astype(float).round(2).to_string())
     sizes = table[table["group"].isin(SIZES)].pivot_table(["seconds", "added"], "name", "group", sort=False)
     print(sizes.round(2).to_string())
 

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from metgen._cohort import Cohort, Design, gene_columns, sample_kinds, subtypes
 from metgen._doubts import Keep
+from metgen._threads import one_thread
 from metgen._utils import Names, RNGLike, listed, listing, new_seed
 from metgen.model._base import BaseMetModel
 from metgen.model._fingerprint import label_digest
@@ -36,7 +37,7 @@ from metgen.model.generate import (
 )
 from metgen.model.recipes import TrainingData, pick_recipe
 from metgen.module import GeneratorModule, MetVAEModule, Mute, MuteIn
-from metgen.train import one_thread, resolve_device
+from metgen.train import resolve_device
 
 logger = logging.getLogger(__name__)
 

@@ -15,6 +15,7 @@ import pandas as pd
 from anndata import AnnData
 
 from metgen._files import staged
+from metgen._threads import one_thread
 from metgen._utils import RNGLike, require_trained, require_whole
 from metgen.datasets import hallmark
 from metgen.datasets.provenance import is_simulated
@@ -109,6 +110,7 @@ def reporting(
             yield write
 
 
+@one_thread()
 def _render(sections: Sections, *, paper: bool, notes: Sequence[str]) -> None:
     content = {"counts": sections.counts}
     for title, make in sections.steps().items():

@@ -9,6 +9,7 @@ from anndata import AnnData
 from metgen._cohort import Cohort, Keys, Matrix, leave_out, log2_factor, refuse_counts
 from metgen._doubts import ALL_HOST, RECORD, Keep, left_out, screen
 from metgen._mixing import CONFIDENCE, MOSTLY_HOST, Unmixer
+from metgen._threads import one_thread
 from metgen._utils import count, listing
 
 logger = logging.getLogger(__name__)
@@ -16,6 +17,7 @@ logger = logging.getLogger(__name__)
 _SHARE_COLUMNS = ["host_share", "host_share_low", "host_share_high"]
 
 
+@one_thread()
 def purify(
     adata: AnnData,
     *,

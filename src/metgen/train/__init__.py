@@ -5,7 +5,6 @@ from metgen.train._devices import resolve_device, seeded
 from metgen.train._plan import TrainingPlan
 from metgen.train._run import fit
 from metgen.train._split import Split, split_patients
-from metgen.train._threads import one_thread
 
 __all__ = [
     "FixedBatch",
@@ -14,7 +13,6 @@ __all__ = [
     "Split",
     "TrainingPlan",
     "fit",
-    "one_thread",
     "resolve_device",
     "seeded",
     "split_patients",

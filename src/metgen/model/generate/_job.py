@@ -12,8 +12,8 @@ from joblib import Parallel, delayed, effective_n_jobs
 from numpy.typing import NDArray
 from torch import Tensor
 
+from metgen._threads import one_thread
 from metgen.module import GeneratorModule, Intervention, Tensors
-from metgen.train import one_thread
 
 BLOCK = 128
 _MAX_THREADS = 8  # more would mostly wait for Python's lock

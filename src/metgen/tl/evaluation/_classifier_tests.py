@@ -12,9 +12,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import roc_auc_score
 from sklearn.neural_network import MLPClassifier
 
+from metgen._threads import one_thread
 from metgen._utils import RNGLike, new_seed, require_trained, require_whole
 from metgen.model import MetGen
-from metgen.train import one_thread
 
 from ._folds import Experiment, Options, deal
 from ._samples import subset, text

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from metgen._cohort import Keys, find_genes, read_labels, read_log2, respell, thin
 from metgen._doubts import Keep
+from metgen._threads import one_thread
 from metgen._utils import RNGLike, listing
 from metgen.tl._doubtful import doubtful_samples
 
@@ -19,6 +20,7 @@ from ._samples import Samples, text
 logger = logging.getLogger(__name__)
 
 
+@one_thread()
 def evaluate(
     generated: AnnData,
     real: AnnData,

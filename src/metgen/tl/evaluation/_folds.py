@@ -17,10 +17,10 @@ from tqdm.auto import tqdm
 
 from metgen import pp
 from metgen._cohort import Cohort, Keys
+from metgen._threads import one_thread
 from metgen._utils import listing
 from metgen.model import MetGen
 from metgen.model.recipes import pick_recipe
-from metgen.train import one_thread
 
 from ._forks import can_fork, forked
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from metgen._cohort import look_up
 from metgen._mixing import Evidence
+from metgen._threads import one_thread
 from metgen._utils import RNGLike, listing
 from metgen.datasets import hallmark
 
@@ -26,6 +27,7 @@ logger = logging.getLogger(__name__)
 DROWNED = "the host drowns it"
 
 
+@one_thread()
 def contrast(
     model: "MetGen",
     subtype: str,

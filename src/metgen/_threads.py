@@ -1,10 +1,10 @@
 """Computing on one thread."""
 
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-import torch
 from threadpoolctl import threadpool_limits
 
 _LOCK = threading.Lock()
@@ -20,13 +20,16 @@ def one_thread() -> Iterator[None]:
     many small operations tens of times slower as soon as anything else wants a core.
     """
     global _n_blocks
+    torch = sys.modules.get("torch")  # some callers work without it, and its import takes a second
     with _LOCK:
         if not _n_blocks:
-            _UNDO.callback(torch.set_num_threads, torch.get_num_threads())
+            if torch:
+                _UNDO.callback(torch.set_num_threads, torch.get_num_threads())
             _UNDO.enter_context(threadpool_limits(1))
         _n_blocks += 1
     try:
-        torch.set_num_threads(1)  # each of Python's threads has a setting of its own
+        if torch:
+            torch.set_num_threads(1)  # each of Python's threads has a setting of its own
         yield
     finally:
         with _LOCK:

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -5,7 +7,8 @@ from lightning.pytorch.callbacks import LambdaCallback
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import metgen as mg
-from metgen.train import one_thread
+from metgen._mixing import Unmixer
+from metgen._threads import one_thread
 
 
 def threads():
@@ -45,3 +48,14 @@ def test_generated_samples_do_not_depend_on_the_threads(model, two_threads):
     assert torch.get_num_threads() == 2
     with one_thread():
         assert np.array_equal(model.generate(150, rng=0).X, on_two.X)
+
+
+@pytest.mark.parametrize(
+    "call", [lambda model: mg.tl.purify(model.adata, copy=True), partial(mg.tl.contrast, subtype="BRCA in liver")]
+)
+def test_hosts_are_taken_out_on_one_thread(model, two_threads, monkeypatch, call):
+    seen = set()
+    fit = Unmixer.fit
+    monkeypatch.setattr(Unmixer, "fit", lambda *arguments: (seen.update(threads()), fit(*arguments))[1])
+    call(model)
+    assert seen == {1} and torch.get_num_threads() == 2
