@@ -2,7 +2,8 @@
 
     python tests/benchmarks/targets.py OTHER_CHECKOUT
 
-Run it on a quiet machine. It takes about seven minutes on two cores, 6 GB of memory and 2 GB of scratch disk.
+Run it on a quiet machine. It takes about a quarter of an hour on two cores, 6 GB of memory and 2 GB of scratch disk.
+A shared machine's speed drifts by a third within minutes, so the checkouts take turns, and a ratio is of medians.
 At ten times the samples, folds run one after another and only the first two are fitted; ALL_FOLDS=1 fits all five.
 """
 
@@ -10,6 +11,7 @@ import argparse
 import json
 import logging
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -38,7 +40,16 @@ def trained(adata):
 
 def at_the_papers_size(meter, folder):
     mg.tl.score_pathways(cohort("small"))  # compiles, so that the command finds its cache
-    command = [sys.executable, "-m", "metgen", "run", folder / "paper.h5ad", "--out", folder / meter.group]
+    command = [
+        sys.executable,
+        "-m",
+        "metgen",
+        "run",
+        folder / "paper.h5ad",
+        "--out",
+        folder / meter.group,
+        "--overwrite",
+    ]
     meter("metgen run", lambda: subprocess.run(command, check=True, capture_output=True))
     adata = ad.read_h5ad(folder / "paper.h5ad")
     mg.MetGen.setup_anndata(adata)
@@ -86,21 +97,27 @@ def figures(work, group, checkout, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("other", type=Path, help="the checkout to compare with")
+    parser.add_argument("--rounds", type=int, default=3, help="of both checkouts")
     args = parser.parse_args()
     if not (args.other / "src" / "metgen").is_dir():
         parser.error(f"{args.other} has no src/metgen.")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         cohort("paper").write_h5ad(folder / "paper.h5ad")
-        ours = figures(at_the_papers_size, "this", THIS_CHECKOUT, folder)
-        theirs = figures(at_the_papers_size, "other", args.other, folder)
-        ours |= figures(at_ten_times, "this", THIS_CHECKOUT, folder)
+        rounds = {"this": [], "other": []}
+        for _ in range(args.rounds):
+            for group, checkout in {"this": THIS_CHECKOUT, "other": args.other}.items():
+                rounds[group].append(figures(at_the_papers_size, group, checkout, folder))
+        large = figures(at_ten_times, "this", THIS_CHECKOUT, folder)["cross_validate, 10x"]
+
+    def seconds(group, name):
+        return statistics.median(own[name]["seconds"] for own in rounds[group])
 
     print()
     for name, target in SPEED_UPS.items():
-        print(f"{name}: {theirs[name]['seconds'] / ours[name]['seconds']:.1f} times as fast (target: {target})")
-    print(f"cross_validate, 10x: adds {ours['cross_validate, 10x']['added']:.1f} GB (target: under {MAX_ADDED})")
-    slowdown = ours["train, every core busy"]["seconds"] / ours["train"]["seconds"]
+        print(f"{name}: {seconds('other', name) / seconds('this', name):.1f} times as fast (target: {target})")
+    print(f"cross_validate, 10x: adds {large['added']:.1f} GB (target: under {MAX_ADDED})")
+    slowdown = seconds("this", "train, every core busy") / seconds("this", "train")
     print(f"train, every core busy: {slowdown:.1f} times as slow (target: at most {MAX_SLOWDOWN})")
 
 
