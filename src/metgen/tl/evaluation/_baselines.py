@@ -52,7 +52,8 @@ class Baselines:
             return _floored(own.mean + _noise(self.metastases, rows, len(primary), rng))
         if method == "interpolation":
             return _interpolate(own, len(primary), rng)
-        return _floored(primary + (own.mean - self._mean("primary", "cancer_type", cancer_type)))
+        shift = own.mean - self._mean("primary", "cancer_type", cancer_type)
+        return _floored(primary + shift)
 
     def _where(self, role: str, label: str, value: str) -> NDArray:
         return self.train[self._groups[label].get((role, value), [])]
