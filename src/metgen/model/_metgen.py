@@ -198,7 +198,7 @@ class MetGen(BaseMetModel):
 
     @classmethod
     def _check_labels(cls, cohort: Cohort) -> None:
-        Design.of(cohort.labels, batched=cohort.keys.batch is not None, needs_normals=False)
+        pick_recipe("default").design(cohort)  # the recipe is not chosen yet, and this one asks the least
 
     @classmethod
     def from_metvae(cls, vae: MetVAE, adata: AnnData, **module_kwargs: Any) -> Self:

@@ -110,8 +110,10 @@ def evaluate(
         wanted &= ~labels.index.isin(without)
         return _samples(adata, labels, np.flatnonzero(wanted), genes, layer, what)
 
-    x = read_log2(real, layer=layer, genes=genes, check=False)
-    doubtful = doubtful_samples(real, x, genes, keys, keep_doubtful, by_study=False)  # roles are not compared here
+    doubtful = []
+    if keep_doubtful is not True:  # only the checks need the samples that are no metastases
+        x = read_log2(real, layer=layer, genes=genes, check=False)
+        doubtful = doubtful_samples(real, x, genes, keys, keep_doubtful, by_study=False)  # roles are not compared here
     truth = metastases(real, "real", labelled=True, without=doubtful)
     if not np.isin(truth.subtype, made.subtype).any():
         raise ValueError(
